@@ -1,0 +1,1 @@
+"""Pretrained models as a sequence of blocks, in groups."""

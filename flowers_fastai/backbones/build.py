@@ -1,0 +1,58 @@
+"""Builds a `Network` from a backbone's name."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UsageError
+from ..settings import ModelSettings
+from .catalogue import RESNET50, configuration, preprocessing_for, pretrained_model
+from .families import ADAPTERS, Parts, children, torchvision_resnet50
+from .network import Network, holders
+
+
+@torch.no_grad()
+def build_network(settings: ModelSettings, classes: int) -> Network:
+    """The pretrained backbone under a fresh head."""
+    model, size = pretrained_model(settings), preprocessing_for(settings).size
+    model.reset_classifier(0)
+    sample = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
+    try:
+        features = model(sample)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise UsageError(f"{settings.backbone} cannot take photos of {size} pixels: {error}") from None
+    is_resnet50 = configuration(settings.backbone)[0] == RESNET50
+    parts = (torchvision_resnet50 if is_resnet50 else ADAPTERS.get(type(model), children))(model)
+    network = Network(parts if _agrees(model, parts, sample, features) else {"body": model}, features.shape[1], classes)
+    network.group_starts = _group_starts(network.eval(), sample)
+    return network
+
+
+def _agrees(model: Any, parts: Parts, sample: Tensor, features: Tensor) -> bool:
+    sequence = nn.Sequential(*parts.values()).eval()
+    with suppress(Exception):  # Parts that are not a sequence fail in any number of ways.
+        result = sequence(sample)
+        whole = len(list(sequence.parameters())) == len(list(model.parameters()))
+        return whole and result.shape == features.shape and torch.allclose(result, features, rtol=1e-3, atol=1e-5)
+    return False
+
+
+def _group_starts(network: Network, x: Tensor) -> tuple[int, int]:
+    """layer3 and layer4 are the last two resolutions; in a transformer, the last two sixths of its blocks."""
+    starts: dict[tuple[int, ...], list[int]] = {}
+    count = 0
+    for block in network.blocks:
+        x, layers = block(x), len(holders(block))
+        if x.ndim > 2 and layers and not (x.ndim == 4 and x.shape[2] == 1 and (1, 1) not in starts and layers < 3):
+            starts.setdefault(tuple(x.shape[2:]), []).append(count)
+        count += layers
+    stages = list(starts.values())
+    if len(stages) >= 3:
+        return stages[-2][0], stages[-1][0]
+    if len(stages) == 1 and len(stages[0]) >= 5:
+        blocks = stages[0][1:-1]  # Less the embedding and the last norm.
+        step = max(1, len(blocks) // 6)
+        return blocks[-2 * step], blocks[-step]
+    return count * 3 // 5, count * 4 // 5

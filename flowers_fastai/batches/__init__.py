@@ -1,0 +1,1 @@
+"""The DataBlock and its loaders."""

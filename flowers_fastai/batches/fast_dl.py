@@ -1,0 +1,146 @@
+"""A fastai loader that reads decoded photos from the pixel store, without worker processes."""
+
+import os
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from fastai.data.core import TfmdDL
+from fastai.data.transforms import ToTensor
+from fastai.torch_core import TensorImage, to_device
+from fastai.vision.core import PILImage
+from fasttransform import compose_tfms
+from PIL import Image
+
+from ..errors import PhotoError
+from ..parallel import thread_map
+from ..photos import PhotoSource, Pixels, open_photo
+from ..pixel_store import PixelStore, content_hash
+from ..seeds import derive_seed
+from .recognise import NotEmbeddable, describe, geometry_of
+from .transforms import OpenPhoto
+
+T = TypeVar("T")
+
+_TRAINING_HEADROOM = 1.43  # A crop of half the area then still needs no enlarging.
+_MAX_ASPECT = 4
+
+
+class FastDL(TfmdDL):
+    """For training the store holds the whole photo, reduced; otherwise the exact crop."""
+
+    store: PixelStore | None = None
+    seed = 0
+    view: int | None = None
+    """While this is a number, a photo is augmented the same way each time; None draws anew."""
+    _resolved: tuple[Any, list[PhotoSource], list[tuple[Any, ...]]] | None = None
+
+    def __init__(self, dataset: Any, **loader_arguments: Any) -> None:
+        super().__init__(dataset, **{**loader_arguments, "num_workers": 0})
+
+    def new(self, dataset: Any = None, cls: Any = None, **loader_arguments: Any) -> Any:
+        other = super().new(dataset, cls, **loader_arguments)
+        other.store, other.seed = self.store, self.seed
+        if dataset is None:
+            other._resolved = self._resolved
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("store", "_resolved", "view")}
+
+    @property
+    def is_training(self) -> bool:
+        return bool(self.dataset.split_idx == 0)
+
+    @property
+    def reads_photos(self) -> bool:
+        """False after `test_dl` has stripped the opener, or when a transform follows it."""
+        steps = self.dataset.tls[0].tfms.fs
+        return bool(steps) and isinstance(steps[-1], OpenPhoto) and self.dataset.n_inp == 1
+
+    def resolve(self) -> tuple[list[PhotoSource], list[tuple[Any, ...]]]:
+        """Each item's photo, unopened, and its targets."""
+        photos, *targets = self.dataset.tls
+        if self._resolved is None or self._resolved[0] is not photos.items or len(self._resolved[1]) != len(photos):
+            items = [row for _, row in photos.items.iterrows()] if hasattr(photos.items, "iterrows") else photos.items
+            sources = [compose_tfms(item, photos.tfms.fs[:-1], split_idx=self.dataset.split_idx) for item in items]
+            self._resolved = photos.items, sources, [tuple(t[i] for t in targets) for i in range(len(photos))]
+        return self._resolved[1:]
+
+    def identity(self) -> int | None:
+        """Equal while the loader gives the same pixels for a view. None when that cannot be known."""
+        sources, transforms = self.resolve()[0], describe(self)
+        paths = [source for source in sources if isinstance(source, str | os.PathLike)]
+        if transforms is None or len(paths) < len(sources):
+            return None
+        return hash((transforms, self.is_training, self.seed, *(_named(content_hash, path) for path in paths)))
+
+    def create_batches(self, indices: Iterable[int]) -> Iterator[Any]:
+        if not self.reads_photos:
+            yield from super().create_batches(indices)
+            return
+        for chunk in self.chunkify(indices):
+            yield self.do_batch(self._samples(chunk))
+
+    def batch_of(self, indices: Sequence[int]) -> Any:
+        """The finished batch that iterating would give for these items."""
+        return self.after_batch(to_device(self.do_batch(self._samples(indices)), self.device))
+
+    def _samples(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
+        sources, targets = self.resolve()
+        form, make = self._form()
+
+        def read(source: Any) -> Pixels:
+            if self.store and form and isinstance(source, str | os.PathLike):
+                return self.store.get(Path(source), form, make)
+            return make(source)
+
+        samples = []
+        for i, pixels in zip(indices, thread_map(partial(_named, read), [sources[i] for i in indices]), strict=True):
+            if form and not self.is_training:
+                samples.append((TensorImage(torch.from_numpy(pixels.copy()).permute(2, 0, 1)), *targets[i]))
+            else:
+                with self._drawing(i):
+                    samples.append(self.after_item((PILImage(Image.fromarray(pixels)), *targets[i])))
+        return samples
+
+    def _form(self) -> tuple[str | None, Callable[[PhotoSource], Pixels]]:
+        with suppress(NotEmbeddable):
+            geometry = geometry_of(self)
+            if self.is_training:
+                side = round(geometry.size * _TRAINING_HEADROOM)
+                return f"reduced {side}", partial(_reduced, side)
+            if any(type(transform) is ToTensor for transform in self.after_item.fs):
+                return repr(geometry), geometry.crop
+        return None, lambda source: np.asarray(open_photo(source))
+
+    @contextmanager
+    def _drawing(self, index: int) -> Iterator[None]:
+        if self.view is None:
+            yield
+            return
+        state = random.getstate()
+        random.seed(derive_seed(self.seed, self.view, index))
+        try:
+            yield
+        finally:
+            random.setstate(state)
+
+
+def _reduced(side: int, source: PhotoSource) -> Pixels:
+    photo = open_photo(source, at_least=2 * side)
+    scale = min(1, side / min(photo.size), _MAX_ASPECT * side / max(photo.size))
+    width, height = (max(1, round(length * scale)) for length in photo.size)
+    return np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def _named(read: Callable[[Any], T], source: PhotoSource) -> T:
+    try:
+        return read(source)
+    except PhotoError as error:
+        raise error.about(source) from None

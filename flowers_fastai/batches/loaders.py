@@ -1,0 +1,140 @@
+"""The DataBlock, and DataLoaders for Flowers102, for a user's photos and for a user's own DataBlock."""
+
+import copy
+from collections.abc import Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import torch
+from fastai.data.block import CategoryBlock, DataBlock, TransformBlock
+from fastai.data.core import DataLoaders
+from fastai.data.transforms import IntToFloatTensor, Normalize
+from fastai.vision.core import PILImage
+from fastcore.foundation import L
+
+import fastai.vision.data  # noqa: F401  # isort: skip  # Registers show_batch for images.
+
+from ..backbones.catalogue import preprocessing_for
+from ..datasets.photo_set import SPLITS, Photo, PhotoSet
+from ..datasets.prepare import prepare_photos
+from ..datasets.sources import DataSource
+from ..errors import UsageError
+from ..hardware import pick_device
+from ..pixel_store import PixelStore, content_hash
+from ..preprocessing import Preprocessing
+from ..settings import Settings, make_settings, with_changes
+from .fast_dl import FastDL
+from .transforms import Augmentation, FixedView, OpenPhoto, RandomView
+
+_BATCH_SIZE = 32
+_MIN_STEPS = 8
+
+
+class PhotoLoaders(DataLoaders):
+    """Training, validation and test loaders, with what they were made from. An exported Learner drops both."""
+
+    photos: PhotoSet | None = None
+    settings: Settings | None = None
+
+
+def flowers_dls(data_dir: str | Path = "data", **settings: Any) -> PhotoLoaders:
+    """Flowers102 with its official splits: `dls.train`, `dls.valid`, and `dls[2]` for the test."""
+    return image_dls("flowers102", data_dir=data_dir, **settings)
+
+
+def image_dls(data: DataSource, **settings: Any) -> PhotoLoaders:
+    """Loaders over a folder, an archive, a table or a DataFrame. Any setting may be given by name."""
+    chosen = make_settings(settings)
+    if isinstance(data, str | Path):
+        chosen = chosen.model_copy(update={"data": str(data)})
+    return loaders_for(prepare_photos(data, chosen), chosen)
+
+
+def photo_block(classes: Sequence[str], preprocessing: Preprocessing, augmentation: Augmentation) -> DataBlock:
+    return DataBlock(
+        blocks=(TransformBlock(OpenPhoto(), batch_tfms=IntToFloatTensor), CategoryBlock(classes, sort=False)),
+        get_x=attrgetter("path"),
+        get_y=attrgetter("label"),
+        splitter=by_split,
+        item_tfms=[RandomView(preprocessing, augmentation), FixedView(preprocessing)],
+        batch_tfms=Normalize.from_stats(preprocessing.mean, preprocessing.std, cuda=False),
+    )
+
+
+def by_split(photos: Sequence[Photo]) -> list[list[int]]:
+    return [[i for i, photo in enumerate(photos) if photo.split == split] for split in SPLITS]
+
+
+def loaders_for(photos: PhotoSet, settings: Settings) -> PhotoLoaders:
+    block = photo_block(photos.classes, preprocessing_for(settings), Augmentation.of(settings))
+    # A small set needs more than a step or two an epoch to learn anything.
+    batch_size = settings.batch_size or min(_BATCH_SIZE, max(4, len(photos.split("train")) // _MIN_STEPS))
+    dls = _fast_dls(block, photos.photos, settings, bs=batch_size)
+    dls.photos, dls.settings = photos, settings
+    return dls
+
+
+def fast_dls(block: DataBlock, source: Any, **loader_arguments: Any) -> PhotoLoaders:
+    """`block.dataloaders(source)`, on the pixel store and ready for the prefix cache. `block` is not changed."""
+    return _fast_dls(block, source, Settings(), **loader_arguments)
+
+
+def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATCH_SIZE, **more: Any) -> PhotoLoaders:
+    block = copy.copy(block)
+    block.type_tfms = L(L(OpenPhoto() if t == PILImage.create else t for t in steps) for steps in block.type_tfms)
+    if not any(isinstance(step, OpenPhoto) for step in block.type_tfms[0]):
+        raise UsageError("fast_dls needs a DataBlock whose first block is ImageBlock.")
+    datasets = block.datasets(source)
+    # fastai drops an incomplete last batch, which spares BatchNorm a batch of one but may leave no batch at all.
+    arguments = {"device": pick_device(settings.device), "val_bs": bs, **block.dls_kwargs, **more}
+    plain = datasets.dataloaders(
+        bs=min(bs, len(datasets.train)),
+        dl_type=FastDL,
+        after_item=block.item_tfms,
+        after_batch=block.batch_tfms,
+        **arguments,
+    )
+    store = PixelStore(settings.cache_gb) if settings.accelerate else None
+    for dl in plain.loaders:
+        dl.store, dl.seed = store, settings.seed
+    return PhotoLoaders(*plain.loaders, path=plain.path, device=plain.device)
+
+
+def photos_of(dls: DataLoaders) -> PhotoSet:
+    """The photos behind any of our loaders."""
+    if isinstance(dls, PhotoLoaders) and dls.photos:
+        return dls.photos
+    if not (isinstance(dls.train, FastDL) and dls.train.reads_photos):
+        raise UsageError("This needs loaders from flowers_dls, image_dls or fast_dls.")
+    classes = [str(name) for name in dls.vocab]
+    photos = [
+        Photo(Path(source).absolute(), classes[int(label)], split, sha256=content_hash(source))
+        for dl, split in zip(dls.loaders, SPLITS, strict=False)
+        for source, (label,) in zip(*dl.resolve(), strict=True)
+    ]
+    return PhotoSet("photos", photos, classes)
+
+
+def adapt_loaders(dls: DataLoaders, changes: dict[str, Any]) -> tuple[DataLoaders, Settings]:
+    """The loaders' settings with `changes`, and loaders that suit those: the same ones where they already do."""
+    if isinstance(dls, PhotoLoaders) and dls.photos and dls.settings:
+        settings = with_changes(dls.settings, changes)
+        same = _loader_settings(settings) == _loader_settings(dls.settings)
+        return dls if same else loaders_for(dls.photos, settings), settings
+    # A user's own DataBlock keeps its sizes and its augmentation, and gets the backbone's statistics.
+    settings = make_settings({"image_size": max(dls.valid.one_batch()[0].shape[-2:]), **changes})
+    wanted = preprocessing_for(settings)
+    normalize = Normalize.from_stats(wanted.mean, wanted.std, cuda=False)
+    present = [t for t in dls.valid.after_batch.fs if isinstance(t, Normalize)]
+    if present and all(torch.allclose(getattr(present[0], n).cpu(), getattr(normalize, n)) for n in ("mean", "std")):
+        return dls, settings
+    loaders = [
+        dl.new(after_batch=[*(t for t in dl.after_batch.fs if t not in present), normalize]) for dl in dls.loaders
+    ]
+    return type(dls)(*loaders, path=dls.path, device=dls.device), settings
+
+
+def _loader_settings(settings: Settings) -> tuple[object, ...]:
+    machine = settings.batch_size, settings.seed, settings.device, settings.accelerate
+    return preprocessing_for(settings), Augmentation.of(settings), *machine

@@ -1,0 +1,1 @@
+"""From what users have to labelled, checked and split photos."""

@@ -1,0 +1,100 @@
+"""Finds photos that show the same shot: copies, re-encodings and bursts."""
+
+from collections.abc import Iterable
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..photos import Pixels, open_photo
+
+SIDE = 32
+_NEIGHBOURS = 4
+_MIN_LAYOUT = 0.8
+_MIN_DETAIL = 0.8
+_MAX_COLOUR_GAP = 40
+_SHIFT = 2
+_BLOCK_CELLS = 2**24
+
+
+def thumbnail(path: Path) -> Pixels:
+    return np.asarray(open_photo(path, at_least=SIDE).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def similar_pairs(thumbnails: Pixels) -> list[tuple[int, int]]:
+    """Photos of like coarse layout are candidates; those whose fine detail agrees too are near-duplicates."""
+    candidates = _candidates(thumbnails)
+    pairs: list[tuple[int, int]] = []
+    for start in range(0, len(candidates), 1024):
+        chunk = candidates[start : start + 1024]
+        alike = detail_match(thumbnails[chunk[:, 0]], thumbnails[chunk[:, 1]]) >= _MIN_DETAIL
+        pairs += [(int(a), int(b)) for a, b in chunk[alike]]
+    return pairs
+
+
+def _candidates(thumbnails: Pixels) -> NDArray[np.intp]:
+    count = len(thumbnails)
+    cells = thumbnails.reshape(count, 4, SIDE // 4, 4, SIDE // 4, 3)
+    coarse = cells.sum(axis=2, dtype=np.uint16).sum(axis=3, dtype=np.float32)
+    layout = _unit((coarse - coarse.mean(axis=(1, 2), keepdims=True)).reshape(count, -1))
+    found = [np.empty((0, 2), np.intp)]
+    rows = max(1, _BLOCK_CELLS // max(count, 1))
+    for start in range(0, count, rows):
+        block = np.arange(start, min(start + rows, count))
+        similarity, own = layout[block] @ layout.T, np.arange(len(block))
+        similarity[own, block] = -1
+        for _ in range(_NEIGHBOURS):
+            nearest = similarity.argmax(axis=1)
+            found.append(np.stack([block, nearest], axis=1)[similarity[own, nearest] >= _MIN_LAYOUT])
+            similarity[own, nearest] = -1
+    return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+
+
+def detail_match(first: Pixels, second: Pixels) -> NDArray[np.float32]:
+    """The correlation of edges at the best small shift, or 0 where the colours differ."""
+    colour_gap = np.abs(first.mean(axis=(1, 2)) - second.mean(axis=(1, 2))).max(axis=1)
+    a, b = _edges(first), _edges(second)
+    inner = a.shape[1] - 2 * _SHIFT
+    centre = a[:, _SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
+    fixed = _unit(centre.reshape(len(a), -1))
+    best = np.zeros(len(a), np.float32)
+    for top, left in product(range(2 * _SHIFT + 1), repeat=2):
+        moved = _unit(b[:, top : top + inner, left : left + inner].reshape(len(b), -1))
+        best = np.maximum(best, np.einsum("ij,ij->i", fixed, moved))
+    return np.where(colour_gap <= _MAX_COLOUR_GAP, best, np.float32(0))
+
+
+def _edges(thumbnails: Pixels) -> NDArray[np.float32]:
+    grey = thumbnails @ np.ones(3, np.float32)
+    return np.stack([grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]], axis=-1)
+
+
+def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    unit: NDArray[np.float32] = rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-3))
+    return unit
+
+
+def connect(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The numbers below `count`, in the groups that `pairs` join."""
+    parent = list(range(count))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    for a, b in pairs:
+        parent[root(a)] = root(b)
+    groups: dict[int, list[int]] = {}
+    for index in range(count):
+        groups.setdefault(root(index), []).append(index)
+    return list(groups.values())
+
+
+def equal_pairs(keys: Iterable[object]) -> list[tuple[int, int]]:
+    """Pairs each position with the first that has its key. None equals nothing."""
+    first: dict[object, int] = {}
+    return [(a, b) for b, key in enumerate(keys) if key is not None and (a := first.setdefault(key, b)) != b]

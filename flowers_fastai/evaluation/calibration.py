@@ -1,0 +1,105 @@
+"""Turns a network's outputs into honest probabilities and a verdict on unknown photos."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+# The share of known photos that each signal may reject. Together they leave room under 5% for sampling error.
+_REJECT_BY_SIMILARITY = 0.02
+_REJECT_BY_CONFIDENCE = 0.01
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What validation says about a model. The ONNX graph holds the same arithmetic as `apply`."""
+
+    temperature: float
+    doubt: float
+    """The share of probability that is spread evenly: n photos cannot vouch for more than about 1 - 1/n."""
+    known: NDArray[np.float16]
+    """Features of training photos, at unit length."""
+    min_similarity: float
+    min_confidence: float
+
+    @classmethod
+    def fit(cls, logits: Floats, labels: NDArray[np.int64], features: Floats, training: Floats) -> "Calibration":
+        """From validation photos' logits, labels and features, and training photos' features."""
+        doubt = 1 / (len(labels) + 2)
+        temperature = _fit_temperature(logits.astype(np.float64), labels, doubt)
+        known = unit_rows(training).astype(np.float16)
+        confidence = _probabilities(logits, temperature, doubt).max(axis=1)
+        # With few photos, the lowest confidence seen is no bound; below even odds is.
+        min_confidence = min(0.5, _lower_bound(confidence, _REJECT_BY_CONFIDENCE))
+        min_similarity = _lower_bound(_similarity(features, known), _REJECT_BY_SIMILARITY)
+        return cls(temperature, doubt, known, min_similarity, min_confidence)
+
+    def apply(self, logits: Floats, features: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        probabilities = _probabilities(logits, self.temperature, self.doubt)
+        unlike = _similarity(features, self.known) < self.min_similarity
+        return probabilities, unlike | (probabilities.max(axis=1) < self.min_confidence)
+
+
+def softmax(logits: Floats) -> Floats:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    result: Floats = powers / powers.sum(axis=1, keepdims=True)
+    return result
+
+
+def unit_rows(features: Floats) -> Floats:
+    result: Floats = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+    return result
+
+
+def _probabilities(logits: Floats, temperature: float, doubt: float) -> Floats:
+    classes: int = logits.shape[1]
+    return (1 - doubt) * softmax(logits / temperature) + doubt / classes
+
+
+def _similarity(features: Floats, known: NDArray[np.float16]) -> Floats:
+    bank = known.astype(np.float32).T
+    chunks = [(unit_rows(features[i : i + 1024]) @ bank).max(axis=1) for i in range(0, len(features), 1024)]
+    return np.concatenate(chunks)
+
+
+def _fit_temperature(logits: NDArray[np.float64], labels: NDArray[np.int64], doubt: float) -> float:
+    """Maximum likelihood with Platt's softened targets, which keep a faultless validation set from giving 0."""
+    right = logits[np.arange(len(labels)), labels]
+    target = ((1 - doubt) * right + doubt * (logits.sum(axis=1) - right) / (logits.shape[1] - 1)).mean()
+    low, high = 0.01, 100.0
+    for _ in range(20):  # The expected logit falls as the temperature rises, and meets the target at the optimum.
+        middle = math.sqrt(low * high)
+        expected = (softmax(logits / middle) * logits).sum(axis=1).mean()
+        low, high = (middle, high) if expected > target else (low, middle)
+    return math.sqrt(low * high)
+
+
+def _lower_bound(scores: Floats, share: float) -> float:
+    """A value that about `share` of new scores fall below."""
+    ordered, rank = np.sort(scores), share * (len(scores) + 1)
+    if rank >= 1:
+        return float(ordered[int(rank) - 1]) - 1e-4
+    # Too few scores to see that far out: extend an exponential tail below the lowest.
+    spread = float(np.median(ordered) - ordered[0]) / math.log(max(len(scores), 4) / 2)
+    return float(ordered[0]) + max(spread, 0.1 / len(scores)) * math.log(rank) - 1e-4
+
+
+class Bin(NamedTuple):
+    confidence: float
+    accuracy: float
+    images: int
+
+
+def reliability(confidence: Floats, correct: NDArray[np.bool_], bins: int = 15) -> list[Bin]:
+    """Stated confidence against accuracy, in the bins of equal width that hold any answer."""
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    members = (places == place for place in np.unique(places))
+    return [Bin(float(confidence[m].mean()), float(correct[m].mean()), int(m.sum())) for m in members]
+
+
+def calibration_error(bins: list[Bin]) -> float:
+    return sum(b.images * abs(b.confidence - b.accuracy) for b in bins) / sum(b.images for b in bins)

@@ -1,0 +1,90 @@
+"""Other forms of an exported model: INT8, and the bare network."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from ..datasets.photo_set import Photo, PhotoSet
+from ..errors import FlowersError
+from ..inference.evaluate import evaluate_photos
+from ..inference.onnx_classifier import OnnxClassifier
+from ..parallel import batched
+from ..photos import Pixels
+from .graph import WRAPPER
+
+_CALIBRATION_PHOTOS = 128
+_MAX_ACCURACY_LOSS = 0.01
+_MAX_UNKNOWN_GAIN = 0.03
+_MAX_CALIBRATION_GAIN = 0.03
+
+
+@dataclass(frozen=True)
+class Quantised:
+    content: bytes
+    accuracy_before: float
+    accuracy_after: float
+
+
+def bare_network(content: bytes) -> bytes:
+    """Normalised `pixels` to `logits`. The metadata still says how to prepare a photo."""
+    model = onnx.load_from_string(content)
+    bare = onnx.utils.Extractor(model).extract_model(["pixels"], ["logits"])
+    bare.metadata_props.extend(model.metadata_props)
+    result: bytes = bare.SerializeToString()
+    return result
+
+
+class _Photos(quantization.CalibrationDataReader):
+    def __init__(self, classifier: OnnxClassifier, photos: Sequence[Photo]) -> None:
+        spread = photos[:: max(1, len(photos) // _CALIBRATION_PHOTOS)]
+        self._batches: Iterator[list[Pixels]] = batched((classifier.prepare(photo.path) for photo in spread), 1)
+
+    def get_next(self) -> dict[str, Pixels] | None:
+        batch = next(self._batches, None)
+        return {"image": np.stack(batch)} if batch else None
+
+
+def quantise(source: Path, photos: PhotoSet) -> Quantised:
+    """Calibrates on training photos, and refuses a result that does worse on validation."""
+    original, model = OnnxClassifier(source), onnx.load(source)
+    # The head and the features that the unknown-photo check reads cost little, and stay exact.
+    exact = [
+        node.name
+        for node in model.graph.node
+        if node.name.startswith(WRAPPER) or {"logits", "features"} & set(node.output)
+    ]
+    logging.disable(logging.WARNING)  # The quantiser gives advice through the root logger.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantization.quantize_static(
+                model,
+                Path(folder, "int8.onnx"),
+                _Photos(original, photos.split("train")),
+                nodes_to_exclude=exact,
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                reduce_range=True,  # Processors without VNNI overflow on full 8-bit weights.
+                extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+            )
+            content = Path(folder, "int8.onnx").read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)
+    before, after = (evaluate_photos(c, photos.split("valid"))[0] for c in (original, OnnxClassifier(content)))
+    for what, old, new, sign, limit in (
+        ("accuracy", before.accuracy, after.accuracy, -1, _MAX_ACCURACY_LOSS),
+        ("the share marked unknown", before.unknown_rate, after.unknown_rate, 1, _MAX_UNKNOWN_GAIN),
+        ("calibration error", before.calibration_error, after.calibration_error, 1, _MAX_CALIBRATION_GAIN),
+    ):
+        if sign * (new - old) > limit:
+            raise FlowersError(
+                f"This model quantises badly: on validation, {what} goes from {old:.1%} to {new:.1%}. "
+                f'No INT8 file was kept; use "{source}".'
+            )
+    return Quantised(content, before.accuracy, after.accuracy)

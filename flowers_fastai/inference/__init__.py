@@ -1,0 +1,1 @@
+"""The classifier interface, and its ONNX Runtime form."""

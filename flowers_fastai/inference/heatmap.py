@@ -1,0 +1,59 @@
+"""Why this answer: hides each part of the photo in turn and sees how far the score falls.
+
+It asks only for answers, so it holds for any architecture and any form of the model.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+
+import numpy as np
+from PIL import Image
+
+from ..evaluation.calibration import Floats
+from ..photos import PhotoSource, Pixels, open_photo
+
+GRID = 7
+_WINDOW = 2
+_LONG_SIDE = 640
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    photo: Image.Image
+    label: str
+    values: Floats
+    """For each cell of a grid over the photo, the fall in the label's log-odds when it is hidden."""
+
+    def overlay(self) -> Image.Image:
+        """The photo, dimmed where it did not matter and glowing where it did."""
+        scaled = (np.maximum(self.values, 0) / max(float(self.values.max()), 1e-9)).astype(np.float32)
+        heat = np.asarray(Image.fromarray(scaled).resize(self.photo.size, Image.Resampling.BICUBIC)).clip(0, 1)
+        ramp = ((20, 200, 255), (10, 40, 230), (70, 60, 60))
+        glow = np.stack([np.interp(heat, (0, 0.5, 1), channel) for channel in ramp], axis=-1)
+        return Image.blend(self.photo, Image.fromarray(glow.astype(np.uint8)), 0.5)
+
+
+def occlusion_map(
+    source: PhotoSource, evidence: Callable[[Iterable[Pixels]], Floats], classes: Sequence[str], label: str | None
+) -> Heatmap:
+    photo = open_photo(source, at_least=_LONG_SIDE)
+    photo.thumbnail((_LONG_SIDE, _LONG_SIDE))
+    pixels = np.asarray(photo)
+    corners = list(product(range(GRID - _WINDOW + 1), repeat=2))
+    probabilities = evidence(chain([pixels], (hide(pixels, row, column, _WINDOW) for row, column in corners)))
+    target = int(probabilities[0].argmax()) if label is None else classes.index(label)
+    log_odds = np.log(probabilities[:, target] / np.delete(probabilities, target, axis=1).sum(axis=1))
+    falls, covers = np.zeros((GRID, GRID)), np.zeros((GRID, GRID))
+    for (row, column), hidden in zip(corners, log_odds[1:], strict=True):
+        falls[row : row + _WINDOW, column : column + _WINDOW] += log_odds[0] - hidden
+        covers[row : row + _WINDOW, column : column + _WINDOW] += 1
+    return Heatmap(photo, classes[target], falls / covers)
+
+
+def hide(pixels: Pixels, row: int, column: int, cells: int) -> Pixels:
+    """A copy with a square of grid cells in plain grey."""
+    (height, width), hidden = pixels.shape[:2], pixels.copy()
+    rows = slice(row * height // GRID, (row + cells) * height // GRID)
+    hidden[rows, column * width // GRID : (column + cells) * width // GRID] = 128
+    return hidden

@@ -1,0 +1,79 @@
+"""What metrics.json and the logs hold."""
+
+import uuid
+from typing import Any, Literal, NamedTuple, get_args
+
+from pydantic import BaseModel, Field
+
+from ..evaluation.scores import Scores
+
+FORMAT = 1
+StageName = Literal["feature_extract", "finetuned", "best_optuna"]
+STAGES: tuple[StageName, ...] = get_args(StageName)
+STAGE_TITLES = {
+    "feature_extract": "Feature extraction",
+    "finetuned": "Fine-tuning",
+    "best_optuna": "Best of the search",
+}
+
+
+class Epoch(NamedTuple):
+    epoch: int
+    train_loss: float
+    valid_loss: float
+    valid_accuracy: float
+    valid_mean_class_accuracy: float
+    seconds: float
+
+
+class StageRecord(BaseModel):
+    valid_accuracy: float
+    valid_mean_class_accuracy: float
+    seconds: float
+    epochs: int
+    trainable: int
+
+
+class TrialRecord(BaseModel):
+    number: int
+    state: str
+    value: float | None
+    params: dict[str, Any]
+
+
+class SearchRecord(BaseModel):
+    best_params: dict[str, Any]
+    best_value: float
+    importance: dict[str, float]
+    trials: list[TrialRecord]
+    seconds: float
+
+
+class DataRecord(BaseModel):
+    name: str
+    fingerprint: str
+    counts: dict[str, list[int]]
+    unreadable: dict[str, str]
+    notes: list[str]
+
+
+class Metrics(BaseModel):
+    format: int = FORMAT
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """Names the run to a shared search, in every copy of the folder."""
+    finished: bool = False
+    by_hand: bool = False
+    """Made by `save_stage`, so the settings do not say how it was trained."""
+    backbone: str
+    chosen: StageName | None = None
+    stages: dict[StageName, StageRecord] = {}
+    test: Scores | None = None
+    valid: Scores | None = None
+    search: SearchRecord | None = None
+    versions: dict[str, str] = {}
+    classes: list[str]
+    data: DataRecord
+
+    def best_stage(self) -> StageName:
+        """By mean per-class accuracy on validation. A later stage must do better, not just as well."""
+        return max((s for s in STAGES if s in self.stages), key=lambda s: self.stages[s].valid_mean_class_accuracy)

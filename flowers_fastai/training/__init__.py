@@ -1,0 +1,1 @@
+"""The Learner, its callbacks, the stages and the search."""

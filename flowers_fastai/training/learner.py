@@ -1,0 +1,194 @@
+"""`transfer_learner`: a fastai Learner whose own loop runs on the fast path."""
+
+import copy
+import io
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+import torch
+from fastai.callback.core import TrainEvalCallback
+from fastai.callback.progress import ProgressCallback
+from fastai.data.core import DataLoaders
+from fastai.learner import CastToTensor, Learner, Recorder
+from fastai.metrics import accuracy
+from fastcore.foundation import L
+from torch import Tensor
+
+import fastai.callback.schedule  # noqa: F401  # isort: skip  # Adds fit_one_cycle and lr_find to Learner.
+
+from ..backbones.build import build_network
+from ..backbones.network import Network, parameter_groups
+from ..batches.fast_dl import FastDL
+from ..batches.loaders import adapt_loaders
+from ..evaluation.calibration import Calibration
+from ..files import write_file
+from ..hardware import autocast, keep_freed_memory, memory_budget, pick_precision
+from ..runs.records import Epoch
+from ..settings import Settings
+from .callbacks import KeepHistory, LossScaling
+from .loss import BalancedCrossEntropy
+from .needs_pixels import needs_pixels
+from .optimizers import make_optimizer
+from .portable import Rebuilt, portable_settings
+from .prefix_cache import PrefixCache
+
+_caches: "WeakKeyDictionary[Any, PrefixCache]" = WeakKeyDictionary()
+
+
+class TransferLearner(Learner):
+    """Groups: early layers, layer3, layer4, head. What is frozen stays bit-identical, BatchNorm included."""
+
+    def __init__(self, dls: DataLoaders, network: Network, settings: Settings, views: int = 0) -> None:
+        self.settings, self.views, self.entry_block = settings, views, 0
+        self.history: list[Epoch] = []
+        self.calibration: Calibration | None = None
+        self.scaler: Any = None
+        if settings.accelerate:
+            keep_freed_memory()
+            network.to(memory_format=torch.channels_last)
+        interactive = sys.stdout.isatty() or "ipykernel" in sys.modules
+        super().__init__(
+            dls,
+            network.to(dls.device),
+            loss_func=BalancedCrossEntropy(_class_counts(dls), settings.balance, settings.label_smoothing),
+            opt_func=partial(make_optimizer, name=settings.optimizer),
+            splitter=parameter_groups,
+            metrics=accuracy,
+            wd=settings.weight_decay,
+            train_bn=False,
+            default_cbs=False,
+            cbs=[TrainEvalCallback, Recorder, CastToTensor, KeepHistory, *[ProgressCallback] * interactive],
+        )
+        self.logger = _print_epoch
+        network.dropout.p = settings.dropout
+        if self.precision == "fp16":
+            self.scaler = torch.amp.GradScaler(dls.device.type)
+            self.add_cb(LossScaling)
+        self.freeze()
+
+    @property
+    def precision(self) -> str:
+        wanted = self.settings.precision
+        return pick_precision(
+            self.model.fc.weight.device, "fp32" if wanted == "auto" and not self.settings.accelerate else wanted
+        )
+
+    @property
+    def prefix_cache(self) -> PrefixCache:
+        if self.dls.train not in _caches:
+            _caches[self.dls.train] = PrefixCache(memory_budget(self.model.fc.weight.device))
+        if self.settings.memory_gb is not None:
+            _caches[self.dls.train].budget = int(self.settings.memory_gb * 1e9)
+        return _caches[self.dls.train]
+
+    def unfreeze_from(self, place: str | int) -> None:
+        """Trains from a group or a layer number on, or with -N the backbone's last N layers, and freezes the rest."""
+        first = self.model.first_layer(place)
+        self.freeze_to(0)
+        for layer in self.model.layers()[: first - 1]:
+            for weight in layer.weights:
+                weight.requires_grad_(False)
+
+    def parameter_counts(self) -> dict[str, int]:
+        trainable = sum(weight.numel() for weight in self.model.parameters() if weight.requires_grad)
+        return {"trainable": trainable, "frozen": sum(weight.numel() for weight in self.model.parameters()) - trainable}
+
+    def batches_of(self, dl: Any, callbacks: Sequence[Any] = (), reused: bool = False) -> tuple[int, Iterable[Any]]:
+        """The block at which to enter the model, and the batches for it."""
+        if not self.settings.accelerate or needs_pixels(dl, self.model, list(callbacks), self.model.training):
+            return 0, dl
+        own = any(dl.dataset is loader.dataset for loader in self.dls.loaders[:2])
+        keep = (own or reused) and (dl.view is not None or not dl.is_training)
+        return self.model.cut(), self.prefix_cache.batches(dl, self.model, self.precision, keep, spare=not own)
+
+    def logits(self, x: Tensor, entry_block: int = 0) -> Tensor:
+        if self.settings.accelerate and not entry_block:
+            x = x.contiguous(memory_format=torch.channels_last)
+        with autocast(x.device, self.precision):
+            logits: Tensor = self.model(x, entry_block) if entry_block else self.model(x)
+        return logits
+
+    def all_batches(self) -> None:
+        dl, self.n_iter = self.dl, len(self.dl)
+        if self.training:
+            self.calibration = None
+        if isinstance(dl, FastDL) and self.training and self.views:
+            dl.view = self.epoch % self.views
+        try:
+            self.entry_block, batches = self.batches_of(dl, self.cbs)
+            for number, batch in enumerate(batches):
+                self.one_batch(number, batch)
+        finally:
+            self.entry_block = 0
+            if isinstance(dl, FastDL):
+                dl.view = None
+
+    def _do_one_batch(self) -> None:
+        # As fastai's, but with autocast around the model alone, so that no exception can leave it on.
+        self.pred = self.logits(self.xb[0], self.entry_block)
+        self("after_pred")
+        if self.yb:
+            self.loss_grad = self.loss_func(self.pred, *self.yb)
+            self.loss = self.loss_grad.clone()
+        self("after_loss")
+        if self.training and self.yb:
+            self._do_grad_opt()
+
+    def _step(self) -> None:
+        if self.scaler:
+            self.scaler.step(self.opt)
+            self.scaler.update()
+        else:
+            self.opt.step()
+
+    def export(
+        self, fname: str | Path = "export.pkl", pickle_module: Any = cloudpickle, pickle_protocol: int = 4
+    ) -> None:
+        """As fastai's, but atomic, safe in the middle of a fit, and without this machine's paths."""
+        twin = copy.copy(self)
+        for callback in self.cbs:
+            twin.__dict__.pop(callback.name, None)
+        twin._end_cleanup()
+        twin.dls, twin.opt, twin.scaler, twin.loss_grad, twin.cbs = self.dls.new_empty(), None, None, None, L()
+        twin.path = twin.dls.path = Rebuilt(Path)
+        twin.__stored_args__, twin.logger = {}, _print_epoch
+        twin.settings = portable_settings(self.settings)
+        twin.add_cbs([TrainEvalCallback, Recorder, CastToTensor, KeepHistory])
+        content = io.BytesIO()
+        torch.save(twin, content, pickle_module=pickle_module, pickle_protocol=pickle_protocol)
+        write_file(self.path / fname, content.getvalue())
+
+
+def _print_epoch(row: Sequence[Any]) -> None:
+    print("  ".join(f"{value:.4f}" if isinstance(value, float) else str(value) for value in row))
+
+
+def _class_counts(dls: DataLoaders) -> list[int]:
+    counted = Counter(int(label) for label in dls.train_ds.tls[-1])
+    return [counted[number] for number in range(len(dls.vocab))]
+
+
+def transfer_learner(
+    dls: DataLoaders, backbone: str | None = None, *, views: int = 0, **settings: Any
+) -> TransferLearner:
+    """A Learner on a pretrained backbone, frozen but for a fresh linear head. Any setting may be given by name.
+
+    `views=N` reuses N augmented copies of each photo, so that frozen layers run N times and not once an epoch.
+    """
+    dls, chosen = adapt_loaders(dls, {**settings, "views": views, **({"backbone": backbone} if backbone else {})})
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(chosen.seed)
+        network = build_network(chosen, len(dls.vocab))
+    if not network.can_split:
+        print(unsplittable_note(chosen.backbone), file=sys.stderr)
+    return TransferLearner(dls, network, chosen, views)
+
+
+def unsplittable_note(backbone: str) -> str:
+    return f"{backbone} cannot be split into blocks, so it fine-tunes on the plain path, without the prefix cache."

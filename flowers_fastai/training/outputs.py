@@ -1,0 +1,91 @@
+"""Runs any Learner over a loader without its callbacks, and calibrates it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from ..datasets.photo_set import printable
+from ..errors import FlowersError
+from ..evaluation.calibration import Calibration, Floats
+from ..evaluation.confusion import Confusion
+from ..evaluation.scores import Scores, score
+from .learner import TransferLearner
+
+_KNOWN_PHOTOS = 2048
+_KNOWN_PER_CLASS = 5
+
+
+class Outputs(NamedTuple):
+    logits: Floats
+    features: Floats
+    labels: NDArray[np.int64]
+
+
+@contextmanager
+def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
+    """Collects what the last linear layer is given."""
+    linear = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    if not linear:
+        raise FlowersError(
+            f"The export needs a model that ends in a linear layer, and {type(model).__name__} has none."
+        )
+    seen: list[Tensor] = []
+    with linear[-1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1))):
+        yield seen
+
+
+@torch.no_grad()
+def model_outputs(
+    learn: Any, dl: Any, reused: bool = False, on_batch: Callable[[float], None] | None = None
+) -> Outputs:
+    """`get_preds` would fire `after_fit` again, and erase the recorder."""
+    learn.model.eval()
+    is_ours = isinstance(learn, TransferLearner)
+    entry_block, batches = learn.batches_of(dl, reused=reused) if is_ours else (0, dl)
+    rows = []
+    with watching_features(learn.model) as features:
+        for number, (x, y) in enumerate(batches, 1):
+            x = x.as_subclass(Tensor).to(next(learn.model.parameters()).device)
+            logits = learn.logits(x, entry_block) if is_ours else learn.model(x)
+            rows.append((logits.float().cpu().numpy(), features.pop().float().cpu().numpy(), y.cpu().numpy()))
+            if on_batch:
+                on_batch(number / len(dl))
+    return Outputs(*map(np.concatenate, zip(*rows, strict=True)))
+
+
+def calibrate(learn: Any) -> Calibration:
+    if not len(learn.dls.valid_ds):
+        raise FlowersError("Calibration needs validation photos, and these loaders have none.")
+    valid = model_outputs(learn, learn.dls.valid)
+    if not np.isfinite(valid.logits).all():
+        raise FlowersError("The model's outputs are not finite: its training diverged. Lower the learning rate.")
+    known = model_outputs(learn, _known_photos(learn.dls), reused=True)
+    return Calibration.fit(valid.logits, valid.labels, valid.features, known.features)
+
+
+def _known_photos(dls: Any) -> Any:
+    """Training photos as validation sees them, evenly from each class."""
+    by_class = defaultdict(list)
+    for index, label in enumerate(dls.train_ds.tls[-1]):
+        by_class[int(label)].append(index)
+    shuffled = (np.random.default_rng(0).permutation(indices).tolist() for indices in by_class.values())
+    in_turn = [index for index in chain.from_iterable(zip_longest(*shuffled)) if index is not None]
+    chosen = sorted(in_turn[: max(_KNOWN_PHOTOS, _KNOWN_PER_CLASS * len(by_class))])
+    items = dls.train_ds.items
+    items = items.iloc[chosen] if hasattr(items, "iloc") else [items[index] for index in chosen]
+    return dls.test_dl(items, rm_type_tfms=0, with_labels=True)
+
+
+def score_loader(learn: TransferLearner, dl: Any, on_batch: Callable[[float], None] | None = None) -> Scores:
+    """The calibrated model's report on one of our loaders."""
+    outputs = model_outputs(learn, dl, on_batch=on_batch)
+    probabilities, unknown = (learn.calibration or calibrate(learn)).apply(outputs.logits, outputs.features)
+    confusion = Confusion.of(learn.dls.vocab, outputs.labels, probabilities.argmax(axis=1))
+    return score(confusion, probabilities.max(axis=1), unknown, [printable(str(path)) for path in dl.resolve()[0]])

@@ -1,0 +1,110 @@
+"""What each stage and trial does, and the one function that does it."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from fastai.callback.core import Callback, CancelFitException
+
+from ..backbones.network import Network
+from ..seeds import derive_seed
+from ..settings import Schedule, Settings
+from .checkpoints import Checkpoint
+from .learner import TransferLearner
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    unfreeze_from: str | int
+    lr: Any
+    schedule: Schedule
+    views: int
+    dropout: float
+    head_keep: float = 1.0
+
+    def __str__(self) -> str:
+        what = "the head" if self.unfreeze_from == "head" else f"from {self.unfreeze_from}"
+        if str(self.unfreeze_from).lstrip("-").isdigit():
+            number = int(self.unfreeze_from)
+            what = f"from layer {number}" if number > 0 else f"the last {-number} layers"
+        rate = f"slice({self.lr.start:g}, {self.lr.stop:g})" if isinstance(self.lr, slice) else f"{self.lr:g}"
+        return f"{self.epochs} epochs, {what}, at {rate}"
+
+
+def feature_extraction(settings: Settings) -> Recipe:
+    return Recipe(
+        settings.head_epochs, "head", settings.head_lr, settings.head_schedule, settings.views, settings.dropout
+    )
+
+
+def fine_tuning(settings: Settings, network: Network) -> Recipe:
+    rates = slice(settings.backbone_lr or network.peak_rate, settings.finetune_lr)
+    return Recipe(
+        settings.finetune_epochs,
+        settings.unfreeze_place,
+        rates,
+        settings.finetune_schedule,
+        settings.views,
+        settings.dropout,
+        settings.head_keep,
+    )
+
+
+def from_trial(settings: Settings, params: Mapping[str, Any], retrain: bool = False) -> Recipe:
+    epochs = settings.retrain_epochs if retrain else settings.trial_epochs
+    # Trials with as many views as epochs see fresh augmentation, and still share it with each other.
+    views = settings.retrain_views if retrain else settings.views or settings.trial_epochs
+    rates = [params["lr_backbone"]] * 3 + [params["lr_fc"]]
+    head_keep = settings.head_keep if settings.search_head == "trained" else 1.0
+    return Recipe(epochs, params["unfreeze_from"], rates, "one_cycle", views, params["dropout"], head_keep)
+
+
+class SeedEpochs(Callback):
+    """Seeds each epoch by its number, so that a resumed fit draws what an unbroken one does."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def before_epoch(self) -> None:
+        seed = derive_seed(self._seed, self.epoch)
+        random.seed(seed)
+        torch.manual_seed(seed)
+        self.dls.train.rng = random.Random(seed)
+
+
+class StopIfDiverged(Callback):
+    order = 62
+
+    def after_epoch(self) -> None:
+        if self.history and not math.isfinite(self.history[-1].train_loss):
+            raise CancelFitException
+
+
+def follow(
+    recipe: Recipe,
+    learn: TransferLearner,
+    name: str,
+    resume_point: Path | None,
+    callbacks: Sequence[Callback] = (),
+    keep_best: bool = True,
+) -> None:
+    """Fits `learn`, going on from `resume_point` if that exists."""
+    learn.unfreeze_from(recipe.unfreeze_from)
+    learn.views, learn.model.dropout.p = recipe.views, recipe.dropout
+    with torch.no_grad():  # A head fitted to the end leaves too little gradient for the backbone to learn from.
+        for weight in learn.model.fc.parameters():
+            weight.mul_(recipe.head_keep)
+    checkpoint = Checkpoint(resume_point, keep_best)
+    done = checkpoint.resume(learn)
+    cbs = [SeedEpochs(derive_seed(learn.settings.seed, name)), StopIfDiverged(), checkpoint, *callbacks]
+    with learn.no_bar(), learn.no_logging():
+        if recipe.schedule == "constant":
+            learn.fit(recipe.epochs, recipe.lr, cbs=cbs, start_epoch=done)
+        else:
+            shape = {"pct_start": 0.0, "moms": (0.9,) * 3} if recipe.schedule == "cosine" else {}
+            learn.fit_one_cycle(recipe.epochs, recipe.lr, cbs=cbs, start_epoch=done, **shape)

@@ -1,0 +1,50 @@
+"""Expected seconds of each kind of work, from a moment's measurement of the model on this machine."""
+
+import time
+from itertools import accumulate
+
+import torch
+
+from ..backbones.network import Network
+from ..hardware import autocast
+from .learner import TransferLearner
+from .recipes import Recipe
+
+_PHOTOS = 8
+_TRAINING_COST = 3.6  # A forward pass, two for the gradients, and the update.
+_LOADING_SECONDS = 0.0015
+_EPOCH_SECONDS = 0.2
+
+
+class Timing:
+    def __init__(self, learn: TransferLearner, size: int) -> None:
+        self._learn, device = learn, learn.dls.device
+        self._train, self._valid = len(learn.dls.train_ds), len(learn.dls.valid_ds)
+        learn.model.eval()
+        for _ in range(2):  # The first pass compiles kernels.
+            x, seconds = torch.zeros(_PHOTOS, 3, size, size, device=device).to(memory_format=torch.channels_last), []
+            for block in learn.model.blocks:
+                began = time.perf_counter()
+                with torch.no_grad(), autocast(device, learn.precision):
+                    x = block(x)
+                x.flatten()[0].item()  # Waits for a GPU.
+                seconds.append((time.perf_counter() - began) / _PHOTOS)
+        self._until = [_LOADING_SECONDS + total for total in accumulate(seconds, initial=0.0)]
+
+    def whole_model(self, photos: int) -> float:
+        return photos * self._until[-1]
+
+    def fit(self, recipe: Recipe) -> float:
+        model: Network = self._learn.model
+        frozen = self._until[model.cut(model.first_layer(recipe.unfreeze_from))]
+        moving = self._until[-1] - frozen
+        epoch = _EPOCH_SECONDS + moving * (_TRAINING_COST * self._train + self._valid)
+        if not self._learn.settings.accelerate:
+            return recipe.epochs * (epoch + frozen * (self._train + self._valid))
+        if not recipe.views:
+            epoch += frozen * self._train
+        # Later fits find the frozen blocks' outputs in the cache.
+        filling = (
+            frozen * (min(recipe.views, recipe.epochs) * self._train + self._valid) * (recipe.unfreeze_from == "head")
+        )
+        return recipe.epochs * epoch + filling

@@ -1,0 +1,81 @@
+"""The viewer: `flowers view [MODEL]`, or `streamlit run app.py [-- MODEL]`."""
+
+import sys
+from pathlib import Path
+
+import streamlit as st
+
+from flowers_fastai.errors import FlowersError, PhotoError
+from flowers_fastai.photos import open_photo
+from flowers_fastai.report.findings import thumbnail
+from flowers_fastai.viewer import dashboard_core as core
+from flowers_fastai.viewer import widgets
+
+
+def try_photos(run: Path) -> None:
+    model, _ = core.load_model(run)
+    uploads = st.file_uploader(
+        "Upload one photo or several", accept_multiple_files=True, on_change=choose, args=(None,)
+    )
+    with st.container(horizontal=True):
+        for number, sample in enumerate(core.get_samples(run), 1):
+            if small := thumbnail(sample, 200):
+                with st.container(width=100, gap="xsmall"):
+                    st.image(small)
+                    st.button(f"Sample {number}", on_click=choose, args=((run, sample),), width="stretch")
+    photos: list[tuple[str, bytes | Path]] = [(upload.name, upload.getvalue()) for upload in reversed(uploads)]
+    if (chosen := st.session_state.get("sample")) and chosen[0] == run:
+        photos = [(chosen[1].name, chosen[1])]
+    explain = bool(photos) and st.toggle("Show why, as a heat map")
+    for name, photo in photos:
+        left, right = st.container(border=True).columns((2, 3), gap="medium")
+        with right:
+            widgets.soft(name)
+            try:
+                widgets.answer(core.predict_flower(photo, run))
+            except PhotoError as error:
+                widgets.note(f"This file cannot be used: {error}.")
+                continue
+        shown = model.heatmap(photo).overlay() if explain else open_photo(photo, at_least=480)
+        shown.thumbnail((640, 640))
+        left.image(shown, width="stretch")
+
+
+def choose(sample: tuple[Path, Path] | None) -> None:
+    st.session_state["sample"] = sample
+
+
+def show_training(run: Path) -> None:
+    training, confusion, search = st.tabs(["Training", "Confused pairs", "Search"])
+    with training:
+        curves = core.get_training_comparison(run)
+        widgets.curves(curves) if curves else st.info("There are no training curves for this model.")
+    with confusion:
+        pairs = zip(core.get_top_confused_pairs(run), core.get_pair_examples(run), strict=False)
+        if not (pictured := [widgets.confused_pair(pair, photos) for pair, photos in pairs]):
+            st.info("No mistakes are recorded for this model.")
+        elif not any(pictured):
+            st.info("The run's photos are no longer where they were, so there are no examples.")
+    with search:
+        found = core.get_search(run)
+        widgets.search(found) if found else st.info("This run has no search results.")
+
+
+st.set_page_config("flowers_fastai", "🌸")
+st.html(widgets.STYLE)
+st.title("What is in this photo?")
+try:
+    runs = [Path(name) for name in sys.argv[1:2]] or core.list_runs()
+    if not runs:
+        st.info("There is no run here yet. Make one with `flowers train demo --preset demo`, then reload this page.")
+        st.stop()
+    run = st.selectbox("Run", runs, format_func=lambda path: path.name) if len(runs) > 1 else runs[0]
+    if metrics := core.get_metrics(run):
+        widgets.headline(metrics)
+    if metrics and not metrics.chosen and run.is_dir():
+        st.info("This run is still training, or was stopped. Run its command again to continue; reload to see more.")
+    else:
+        try_photos(run)
+    show_training(run)
+except (FlowersError, OSError) as problem:
+    widgets.note(problem)

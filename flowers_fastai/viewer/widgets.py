@@ -1,0 +1,121 @@
+"""Pieces of the page. Streamlit reads most labels as Markdown, so users' text goes through `html` alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from markupsafe import Markup
+
+from ..inference.classifier import Prediction
+from ..report.charts import COLOURS
+from ..report.findings import thumbnail
+from ..runs.records import STAGE_TITLES, Metrics, SearchRecord
+
+STYLE = """<style>
+  [data-testid=stMainBlockContainer] { padding-top: 2.5rem; max-width: 58rem }
+  .soft { opacity: .7; font-size: .875rem; overflow-wrap: anywhere }
+  .note { padding: .6rem .9rem; border-radius: .5rem; background: #e07b3922; overflow-wrap: anywhere }
+  .rank { display: flex; justify-content: space-between; gap: 1rem; margin-top: .7rem; overflow-wrap: anywhere }
+  .rank:first-of-type { font-size: 1.3rem; font-weight: 600; margin-top: 0 }
+  .rank span:last-child { white-space: nowrap }
+  .track { height: .6rem; border-radius: .3rem; background: #8883 }
+  .bar { height: 100%; border-radius: .3rem; background: #3f9b6b }
+</style>"""
+
+
+def html(template: str, *values: object) -> None:
+    st.html(Markup(template).format(*values))
+
+
+def note(text: object) -> None:
+    html('<div class="note">{}</div>', text)
+
+
+def soft(text: object) -> None:
+    html('<div class="soft">{}</div>', text)
+
+
+def headline(metrics: Metrics) -> None:
+    score = f" · test accuracy {metrics.test.accuracy:.1%} on {metrics.test.images:,} photos" if metrics.test else ""
+    soft(f"{metrics.data.name} · {len(metrics.classes):,} classes · {metrics.backbone}{score}")
+
+
+def bars(shares: Mapping[str, float]) -> None:
+    row = Markup(
+        '<div class="rank"><span>{}</span><span>{:.1%}</span></div>'
+        '<div class="track"><div class="bar" style="width: {:.1%}"></div></div>'
+    )
+    st.html(Markup().join(row.format(name, share, share) for name, share in shares.items()))
+
+
+def answer(prediction: Prediction) -> None:
+    if prediction.unknown:
+        note("Unknown: this photo is probably none of the model's classes. The nearest are:")
+    bars(dict(prediction))
+
+
+def curves(accuracies: Mapping[str, list[float]]) -> None:
+    rows = [
+        {"Epoch": epoch, "Validation accuracy": value, "Stage": STAGE_TITLES[stage]}
+        for stage, values in accuracies.items()
+        for epoch, value in enumerate(values, 1)
+    ]
+    scale = {"domain": [STAGE_TITLES[stage] for stage in accuracies], "range": [COLOURS[stage] for stage in accuracies]}
+    _chart(rows, {"type": "line", "point": True}, "Epoch", "Stage", scale)
+
+
+def confused_pair(pair: tuple[str, str, int], photos: tuple[Path, Path | None]) -> bool:
+    """False if the photos are gone."""
+    true, predicted, count = pair
+    pictures = [small for path in photos if path and (small := thumbnail(path, 240))]
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        for picture in pictures:
+            st.image(picture, width=128)
+        html(
+            "<b>{}</b><br>taken for <b>{}</b><div class='soft'>{}</div>",
+            true,
+            predicted,
+            "once" if count == 1 else f"{count} times",
+        )
+    return bool(pictures)
+
+
+def search(found: SearchRecord) -> None:
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.markdown(f"**Best parameters** ({found.best_value:.1%} on validation)")
+        for name, value in found.best_params.items():
+            html("<code>{}</code> {}", name, f"{value:.3g}" if isinstance(value, float) else value)
+    with right:
+        st.markdown("**Importance**")
+        bars(found.importance) if found.importance else soft("It takes more finished trials to tell.")
+    st.markdown("**History**")
+    rows = [
+        {"Trial": t.number, "Validation accuracy": t.value, "State": t.state}
+        for t in found.trials
+        if t.value is not None
+    ]
+    _chart(
+        rows,
+        {"type": "circle", "size": 110},
+        "Trial",
+        "State",
+        {"domain": ["complete", "pruned"], "range": ["#3f9b6b", "#9aa0a6"]},
+    )
+
+
+def _chart(rows: list[dict[str, Any]], mark: dict[str, Any], x: str, colour: str, scale: dict[str, Any]) -> None:
+    encoding = {
+        "x": {"field": x, "type": "quantitative", "axis": {"tickMinStep": 1, "format": "d"}},
+        "y": {
+            "field": "Validation accuracy",
+            "type": "quantitative",
+            "axis": {"format": ".0%"},
+            "scale": {"zero": False},
+        },
+        "color": {"field": colour, "scale": scale, "legend": {"orient": "bottom", "title": None, "columns": 2}},
+    }
+    st.vega_lite_chart(
+        {"data": {"values": rows}, "mark": {**mark, "tooltip": True}, "encoding": encoding, "height": 340}
+    )

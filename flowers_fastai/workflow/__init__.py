@@ -1,0 +1,1 @@
+"""The three stages as one job, over a run folder."""
