@@ -1,5 +1,6 @@
 """Transfer learning on fastai: from labelled photos to a tested, calibrated, deployable classifier."""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from .training.learner import transfer_learner
     from .training.trials import PruneTrial
     from .workflow.by_hand import finish_run, has_stage, load_stage, save_stage, search
+
+# Importing fastai sets this off, and there is nothing that a user could do about it.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 # Loaded on first use, so that answering with an exported model never imports torch.
 _HOMES = {

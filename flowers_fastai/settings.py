@@ -63,7 +63,7 @@ class TrainingSettings(BaseModel):
     batch_size: int | None = _setting(None, "Photos a step; if unset 32, or fewer for a small set.", ge=2)
     optimizer: Optimizer = _setting("adamw", "adam, adamw, sgd or rmsprop.")
     weight_decay: float = _setting(0.01, "Decay of weights, but not of biases and norms.", ge=0)
-    label_smoothing: float = _setting(0.1, "Share of each target spread over all classes.", ge=0, lt=1)
+    label_smoothing: float = _setting(0.5, "Share of each target spread over all classes.", ge=0, lt=1)
     dropout: float = _setting(0.0, "Dropout before the head.", ge=0, lt=1)
     head_epochs: int = _setting(20, "Epochs of feature extraction.", ge=1)
     head_lr: float = _setting(3e-3, "The head's rate in feature extraction.", gt=0)
@@ -77,6 +77,7 @@ class TrainingSettings(BaseModel):
         pattern=r"^(early|layer3|layer4|\d+)$",
     )  # fmt: skip
     unfreeze_last: int | None = _setting(None, "Fine-tune the backbone's last N layers instead.", ge=1)
+    update_batchnorm: bool = _setting(True, "Let unfrozen BatchNorm statistics move; off suits very low rates.")
     head_keep: float = _setting(0.1, "Scale the trained head by this before fine-tuning; 1 keeps it.", gt=0, le=1)
 
 

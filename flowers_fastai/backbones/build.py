@@ -43,7 +43,7 @@ def _group_starts(network: Network, x: Tensor) -> tuple[int, int]:
     """layer3 and layer4 are the last two resolutions; in a transformer, the last two sixths of its blocks."""
     starts: dict[tuple[int, ...], list[int]] = {}
     count = 0
-    for block in network.blocks:
+    for block in network.sequence:
         x, layers = block(x), len(holders(block))
         if x.ndim > 2 and layers and not (x.ndim == 4 and x.shape[2] == 1 and (1, 1) not in starts and layers < 3):
             starts.setdefault(tuple(x.shape[2:]), []).append(count)

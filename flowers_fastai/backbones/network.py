@@ -32,23 +32,25 @@ class Network(nn.Module):
     def __init__(self, parts: Parts, width: int, classes: int) -> None:
         super().__init__()
         for name, part in parts.items():
-            self.add_module(f"{name}_" if name in ("dropout", "fc") else name, part)
+            self.add_module(f"{name}_" if name in ("dropout", "fc") or hasattr(self, name) else name, part)
         self.dropout = nn.Dropout(0.0)
         self.fc = nn.Linear(width, classes)
         self.group_starts = (0, 0)
         """How many layers lie before layer3, and before layer4."""
+        self.update_batchnorm = True
 
     @property
     def parts(self) -> list[nn.Module]:
         return list(self.children())[:-2]
 
     @property
-    def blocks(self) -> list[nn.Module]:
+    def sequence(self) -> list[nn.Module]:
+        """The backbone's blocks, in order."""
         return [block for part in self.parts for block in _blocks(part)]
 
     @property
     def can_split(self) -> bool:
-        return len(self.blocks) > 1
+        return len(self.sequence) > 1
 
     def forward(self, x: Tensor, start: int = 0) -> Tensor:
         features = self.run_blocks(x, start)
@@ -58,7 +60,7 @@ class Network(nn.Module):
         return logits
 
     def run_blocks(self, x: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
-        return _run(self.parts, x, start, len(self.blocks) if stop is None else stop)
+        return _run(self.parts, x, start, len(self.sequence) if stop is None else stop)
 
     def layers(self) -> list[Layer]:
         found = holders(self)
@@ -83,18 +85,16 @@ class Network(nn.Module):
         """How many blocks lie before the first trainable weight, or before the given layer."""
         layers = self.layers()
         moving = {layer.module for layer in layers if (layer.number >= first_layer if first_layer else layer.trainable)}
-        blocks = self.blocks
+        blocks = self.sequence
         return next((i for i, block in enumerate(blocks) if moving.intersection(block.modules())), len(blocks))
 
     def train(self, mode: bool = True) -> Self:
         """What is frozen stays in evaluation mode, or BatchNorm's statistics would move."""
         super().train(mode)
         if mode:
-            for module in (
-                *self.blocks[: self.cut()],
-                *(layer.module for layer in self.layers() if not layer.trainable),
-            ):
-                if not any(weight.requires_grad for weight in module.parameters()):
+            for module in (*self.sequence[: self.cut()], *(layer.module for layer in self.layers())):
+                is_frozen = not any(weight.requires_grad for weight in module.parameters())
+                if is_frozen or (isinstance(module, nn.BatchNorm2d) and not self.update_batchnorm):
                     module.eval()
         return self
 

@@ -1,6 +1,7 @@
 """The DataBlock, and DataLoaders for Flowers102, for a user's photos and for a user's own DataBlock."""
 
 import copy
+import random
 from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -97,7 +98,7 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
     )
     store = PixelStore(settings.cache_gb) if settings.accelerate else None
     for dl in plain.loaders:
-        dl.store, dl.seed = store, settings.seed
+        dl.store, dl.seed, dl.rng = store, settings.seed, random.Random(settings.seed)
     return PhotoLoaders(*plain.loaders, path=plain.path, device=plain.device)
 
 

@@ -1,5 +1,6 @@
 """Reads a `Preprocessing` off a loader's transforms, or says which transform prevents it."""
 
+import inspect
 import math
 from dataclasses import replace
 from typing import Any
@@ -68,7 +69,7 @@ def describe(dl: TfmdDL) -> str | None:
         if isinstance(transform, FixedView | RandomView) and type(transform).__module__ == FixedView.__module__:
             names = ["preprocessing", "augmentation"]
         elif type(transform).__module__.startswith("fastai.") and not hasattr(transform, "_name"):
-            names = list(getattr(transform, "__stored_args__", ()))
+            names = list(inspect.signature(type(transform).__init__).parameters)
         else:
             return None
         described.append((id(transform), [getattr(transform, name, None) for name in names]))

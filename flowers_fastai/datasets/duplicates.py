@@ -13,7 +13,8 @@ from ..photos import Pixels, open_photo
 SIDE = 32
 _NEIGHBOURS = 4
 _MIN_LAYOUT = 0.8
-_MIN_DETAIL = 0.8
+_MIN_DETAIL = (0.8, 0.9, 0.97, 0.995)
+_LONGEST_BURST = 50
 _MAX_COLOUR_GAP = 40
 _SHIFT = 2
 _BLOCK_CELLS = 2**24
@@ -26,12 +27,16 @@ def thumbnail(path: Path) -> Pixels:
 def similar_pairs(thumbnails: Pixels) -> list[tuple[int, int]]:
     """Photos of like coarse layout are candidates; those whose fine detail agrees too are near-duplicates."""
     candidates = _candidates(thumbnails)
-    pairs: list[tuple[int, int]] = []
-    for start in range(0, len(candidates), 1024):
-        chunk = candidates[start : start + 1024]
-        alike = detail_match(thumbnails[chunk[:, 0]], thumbnails[chunk[:, 1]]) >= _MIN_DETAIL
-        pairs += [(int(a), int(b)) for a, b in chunk[alike]]
-    return pairs
+    chunks = (candidates[start : start + 1024] for start in range(0, len(candidates), 1024))
+    match = np.concatenate([[], *(_detail_match(thumbnails[c[:, 0]], thumbnails[c[:, 1]]) for c in chunks)])
+    # Plain subjects, such as digits or scans, chain into groups too large to be bursts. Those are held to more.
+    longest, is_chained = min(_LONGEST_BURST, max(12, len(thumbnails) // 10)), np.ones(len(thumbnails), bool)
+    for minimum in _MIN_DETAIL:
+        keep = (match >= minimum) | ~is_chained[candidates[:, 0]]
+        candidates, match = candidates[keep], match[keep]
+        for group in connect(len(thumbnails), candidates.tolist()):
+            is_chained[group] = len(group) > longest
+    return [(a, b) for a, b in candidates.tolist()]
 
 
 def _candidates(thumbnails: Pixels) -> NDArray[np.intp]:
@@ -52,7 +57,7 @@ def _candidates(thumbnails: Pixels) -> NDArray[np.intp]:
     return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
 
 
-def detail_match(first: Pixels, second: Pixels) -> NDArray[np.float32]:
+def _detail_match(first: Pixels, second: Pixels) -> NDArray[np.float32]:
     """The correlation of edges at the best small shift, or 0 where the colours differ."""
     colour_gap = np.abs(first.mean(axis=(1, 2)) - second.mean(axis=(1, 2))).max(axis=1)
     a, b = _edges(first), _edges(second)

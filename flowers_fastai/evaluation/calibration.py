@@ -1,6 +1,7 @@
 """Turns a network's outputs into honest probabilities and a verdict on unknown photos."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ Floats = NDArray[np.floating[Any]]
 
 # The share of known photos that each signal may reject. Together they leave room under 5% for sampling error.
 _REJECT_BY_SIMILARITY = 0.02
-_REJECT_BY_CONFIDENCE = 0.01
+_REJECT_BY_CONFIDENCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -21,27 +22,36 @@ class Calibration:
     temperature: float
     doubt: float
     """The share of probability that is spread evenly: n photos cannot vouch for more than about 1 - 1/n."""
-    known: NDArray[np.float16]
-    """Features of training photos, at unit length."""
-    min_similarity: float
+    known: list[NDArray[np.float16]]
+    """Features of training photos, at unit length, for each depth of the network that is compared."""
+    min_similarity: list[float]
     min_confidence: float
 
     @classmethod
-    def fit(cls, logits: Floats, labels: NDArray[np.int64], features: Floats, training: Floats) -> "Calibration":
+    def fit(
+        cls, logits: Floats, labels: NDArray[np.int64], features: Sequence[Floats], training: Sequence[Floats]
+    ) -> "Calibration":
         """From validation photos' logits, labels and features, and training photos' features."""
         doubt = 1 / (len(labels) + 2)
         temperature = _fit_temperature(logits.astype(np.float64), labels, doubt)
-        known = unit_rows(training).astype(np.float16)
+        known = [unit_rows(depth).astype(np.float16) for depth in training]
         confidence = _probabilities(logits, temperature, doubt).max(axis=1)
         # With few photos, the lowest confidence seen is no bound; below even odds is.
         min_confidence = min(0.5, _lower_bound(confidence, _REJECT_BY_CONFIDENCE))
-        min_similarity = _lower_bound(_similarity(features, known), _REJECT_BY_SIMILARITY)
+        min_similarity = [
+            _lower_bound(s, _REJECT_BY_SIMILARITY / len(known)) for s in map(_similarity, features, known)
+        ]
         return cls(temperature, doubt, known, min_similarity, min_confidence)
 
-    def apply(self, logits: Floats, features: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        probabilities = _probabilities(logits, self.temperature, self.doubt)
-        unlike = _similarity(features, self.known) < self.min_similarity
-        return probabilities, unlike | (probabilities.max(axis=1) < self.min_confidence)
+    def probabilities(self, logits: Floats) -> Floats:
+        return _probabilities(logits, self.temperature, self.doubt)
+
+    def apply(self, logits: Floats, features: Sequence[Floats]) -> tuple[Floats, NDArray[np.bool_]]:
+        probabilities = self.probabilities(logits)
+        unknown = probabilities.max(axis=1) < self.min_confidence
+        for depth, known, minimum in zip(features, self.known, self.min_similarity, strict=True):
+            unknown |= _similarity(depth, known) < minimum
+        return probabilities, unknown
 
 
 def softmax(logits: Floats) -> Floats:

@@ -9,6 +9,7 @@ from ..evaluation.calibration import Calibration
 from ..preprocessing import PAD_GREY, Preprocessing
 
 OPSET = 18
+FEATURES = ("features", "middle_features")
 WRAPPER = "flowers/"
 _FLOAT, _INT = TensorProto.FLOAT, TensorProto.INT64
 
@@ -71,7 +72,7 @@ def _preprocess(how: Preprocessing) -> _Builder:
     corner = op("Cast", op("Round", op("Div", excess, 2.0)), to=_INT)
     image = op("Slice", image, corner, op("Add", corner, how.size), axes)
     image = op("Reshape", op("Transpose", image, perm=[0, 3, 1, 2]), [-1, 3, how.size, how.size])
-    mean, std = (255 * np.reshape(values, (3, 1, 1)) for values in (how.mean, how.std))
+    mean, std = (255.0 * np.reshape(values, (3, 1, 1)) for values in (how.mean, how.std))
     op("Div", op("Sub", op("Cast", image, to=_FLOAT), mean), std, out="pixels")
     return op
 
@@ -81,8 +82,10 @@ def _judge(calibration: Calibration, classes: int) -> _Builder:
     op, doubt = _Builder("after"), calibration.doubt
     sharp = op("Softmax", op("Div", "logits", calibration.temperature), axis=1)
     probabilities = op("Add", op("Mul", sharp, 1 - doubt), doubt / classes, out="probabilities")
-    unit = op("Div", "features", op("Max", op("ReduceL2", "features", [1]), 1e-12))
-    similarity = op("ReduceMax", op("MatMul", unit, op("Cast", calibration.known.T, to=_FLOAT)), [1], keepdims=0)
-    unsure = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), calibration.min_confidence)
-    op("Or", op("Less", similarity, calibration.min_similarity), unsure, out="unknown")
+    unknown = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), calibration.min_confidence)
+    for depth, known, minimum in zip(FEATURES, calibration.known, calibration.min_similarity, strict=False):
+        unit = op("Div", depth, op("Max", op("ReduceL2", depth, [1]), 1e-12))
+        similarity = op("ReduceMax", op("MatMul", unit, op("Cast", known.T, to=_FLOAT)), [1], keepdims=0)
+        unknown = op("Or", unknown, op("Less", similarity, minimum))
+    op("Identity", unknown, out="unknown")
     return op

@@ -54,17 +54,17 @@ class LearnerClassifier(Classifier):
         with self._lock:
             return np.asarray(self._dl.after_item(PILImage(open_photo(photo))).permute(1, 2, 0))
 
-    def _outputs(self, batch: Pixels) -> tuple[Floats, Floats]:
+    def _outputs(self, batch: Pixels) -> tuple[Floats, list[Floats]]:
         with self._lock, torch.no_grad(), watching_features(self._model) as features:
             pixels = self._dl.after_batch(TensorImage(torch.from_numpy(batch.copy()).permute(0, 3, 1, 2)))
-            return self._model(pixels.as_subclass(Tensor)).numpy(), features[-1].numpy()
+            return self._model(pixels.as_subclass(Tensor)).numpy(), [depth.numpy() for depth in features]
 
     def score(self, batch: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
         logits, features = self._outputs(batch)
         return self._calibration.apply(logits, features) if self._calibration else _uncalibrated(logits)
 
     def features(self, batch: Pixels) -> Floats:
-        return self._outputs(batch)[1]
+        return self._outputs(batch)[1][0]
 
 
 class BackboneClassifier(Classifier):

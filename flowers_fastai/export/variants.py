@@ -16,7 +16,7 @@ from ..inference.evaluate import evaluate_photos
 from ..inference.onnx_classifier import OnnxClassifier
 from ..parallel import batched
 from ..photos import Pixels
-from .graph import WRAPPER
+from .graph import FEATURES, WRAPPER
 
 _CALIBRATION_PHOTOS = 128
 _MAX_ACCURACY_LOSS = 0.01
@@ -57,7 +57,7 @@ def quantise(source: Path, photos: PhotoSet) -> Quantised:
     exact = [
         node.name
         for node in model.graph.node
-        if node.name.startswith(WRAPPER) or {"logits", "features"} & set(node.output)
+        if node.name.startswith(WRAPPER) or {"logits", *FEATURES} & set(node.output)
     ]
     logging.disable(logging.WARNING)  # The quantiser gives advice through the root logger.
     try:

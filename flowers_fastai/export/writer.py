@@ -24,7 +24,7 @@ from ..files import write_file
 from ..inference.onnx_classifier import FORMAT, OnnxClassifier
 from ..training.callbacks import is_real_fit
 from ..training.outputs import calibrate, watching_features
-from .graph import OPSET, wrap
+from .graph import FEATURES, OPSET, wrap
 
 _CHECKED_PHOTOS = 8
 _LOG_TOLERANCE = 0.02
@@ -58,9 +58,9 @@ class _WithFeatures(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         with watching_features(self.model) as features:
-            return self.model(pixels), features[-1]
+            return self.model(pixels), *features
 
 
 def to_onnx(learn: Any) -> bytes:
@@ -68,7 +68,7 @@ def to_onnx(learn: Any) -> bytes:
     calibration = getattr(learn, "calibration", None) or calibrate(learn)
     classes = [str(name) for name in learn.dls.vocab]
     network = _WithFeatures(copy.deepcopy(learn.model)).cpu().float().eval()
-    model = _trace(network.to(memory_format=torch.contiguous_format), preprocessing.size)
+    model = _trace(network.to(memory_format=torch.contiguous_format), preprocessing.size, len(calibration.known))
     wrap(model, preprocessing, calibration, len(classes))
     facts = {"format": FORMAT, "classes": classes, "preprocessing": asdict(preprocessing), "doubt": calibration.doubt}
     onnx.helper.set_model_props(model, {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()})
@@ -77,7 +77,7 @@ def to_onnx(learn: Any) -> bytes:
     return content
 
 
-def _trace(network: nn.Module, size: int) -> onnx.ModelProto:
+def _trace(network: nn.Module, size: int, depths: int) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()), torch.no_grad():
@@ -85,7 +85,7 @@ def _trace(network: nn.Module, size: int) -> onnx.ModelProto:
                 network,
                 (torch.zeros(2, 3, size, size),),
                 input_names=["pixels"],
-                output_names=["logits", "features"],
+                output_names=["logits", *FEATURES[:depths]],
                 dynamic_shapes=({0: "N"},),
                 opset_version=OPSET,
                 verbose=False,
@@ -109,7 +109,7 @@ def _check(exported: OnnxClassifier, network: nn.Module, calibration: Calibratio
         photos = dl.resolve()[0][: len(pixels)]
     else:
         photos = [np.asarray(dl.dataset[i][0]) for i in range(len(pixels))]
-    expected, _ = calibration.apply(*(output.numpy() for output in network(pixels)))
+    expected = calibration.probabilities(network(pixels)[0].numpy())
     found, _ = exported.score(np.stack([exported.prepare(photo) for photo in photos]))
     if not (gap := float(np.abs(np.log(found / expected)).max())) <= _LOG_TOLERANCE:
         raise FlowersError(f"The export was not kept: its log-probabilities differ from the Learner's by {gap:.3g}.")

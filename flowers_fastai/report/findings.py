@@ -10,7 +10,7 @@ from ..evaluation.scores import ClassRow, Scores
 from ..photos import open_photo
 from ..runs.records import Epoch
 
-_OVERFIT_RISE = 1.1
+_OVERFIT_RISE = 0.05
 
 
 def worst_classes(scores: Scores, top: int = 10) -> list[ClassRow]:
@@ -21,7 +21,7 @@ def worst_classes(scores: Scores, top: int = 10) -> list[ClassRow]:
 def overfitting_remark(epochs: Sequence[Epoch]) -> str | None:
     """When validation loss has turned upwards for good while training loss went on falling."""
     lowest, last = min(epochs, key=lambda epoch: epoch.valid_loss), epochs[-1]
-    rose = all(epoch.valid_loss > _OVERFIT_RISE * lowest.valid_loss for epoch in epochs[-2:])
+    rose = all(epoch.valid_loss > lowest.valid_loss + _OVERFIT_RISE for epoch in epochs[-2:])
     if not (rose and last.train_loss < lowest.train_loss):
         return None
     return (

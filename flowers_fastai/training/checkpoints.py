@@ -19,7 +19,7 @@ from ..files import write_file
 from ..runs.records import Epoch
 from .learner import TransferLearner
 
-_KNOWN = "calibration.known"
+_KNOWN = "calibration.known."
 
 
 def _write(path: Path, tensors: Mapping[str, Tensor], facts: object) -> None:
@@ -39,12 +39,13 @@ def _read(path: Path) -> tuple[dict[str, Tensor], Any]:
 
 def save_weights(learn: TransferLearner, calibration: Calibration, path: Path) -> None:
     facts = asdict(calibration)
-    _write(path, {**learn.model.state_dict(), _KNOWN: torch.from_numpy(facts.pop("known"))}, facts)
+    known = {f"{_KNOWN}{depth}": torch.from_numpy(bank) for depth, bank in enumerate(facts.pop("known"))}
+    _write(path, {**learn.model.state_dict(), **known}, facts)
 
 
 def read_weights(path: Path) -> tuple[dict[str, Tensor], Calibration]:
     tensors, facts = _read(path)
-    known = tensors.pop(_KNOWN).numpy()
+    known = [tensors.pop(f"{_KNOWN}{depth}").numpy() for depth in range(len(facts["min_similarity"]))]
     return tensors, Calibration(known=known, **facts)
 
 

@@ -36,8 +36,10 @@ from .loss import BalancedCrossEntropy
 from .needs_pixels import needs_pixels
 from .optimizers import make_optimizer
 from .portable import Rebuilt, portable_settings
-from .prefix_cache import PrefixCache
+from .prefix_cache import PrefixCache, frozen_prefixes
 
+# train_all smooths harder, and calibrates afterwards. A Learner fitted by hand shows its raw probabilities.
+_UNCALIBRATED_SMOOTHING = 0.1
 _caches: "WeakKeyDictionary[Any, PrefixCache]" = WeakKeyDictionary()
 
 
@@ -47,7 +49,6 @@ class TransferLearner(Learner):
     def __init__(self, dls: DataLoaders, network: Network, settings: Settings, views: int = 0) -> None:
         self.settings, self.views, self.entry_block = settings, views, 0
         self.history: list[Epoch] = []
-        self.calibration: Calibration | None = None
         self.scaler: Any = None
         if settings.accelerate:
             keep_freed_memory()
@@ -66,7 +67,7 @@ class TransferLearner(Learner):
             cbs=[TrainEvalCallback, Recorder, CastToTensor, KeepHistory, *[ProgressCallback] * interactive],
         )
         self.logger = _print_epoch
-        network.dropout.p = settings.dropout
+        network.dropout.p, network.update_batchnorm = settings.dropout, settings.update_batchnorm
         if self.precision == "fp16":
             self.scaler = torch.amp.GradScaler(dls.device.type)
             self.add_cb(LossScaling)
@@ -78,6 +79,15 @@ class TransferLearner(Learner):
         return pick_precision(
             self.model.fc.weight.device, "fp32" if wanted == "auto" and not self.settings.accelerate else wanted
         )
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """Set when a stage is saved, and void after any further training. fastai asks the loss for probabilities."""
+        return getattr(self.loss_func, "calibration", None)
+
+    @calibration.setter
+    def calibration(self, value: Calibration | None) -> None:
+        self.loss_func.calibration = value
 
     @property
     def prefix_cache(self) -> PrefixCache:
@@ -99,13 +109,17 @@ class TransferLearner(Learner):
         trainable = sum(weight.numel() for weight in self.model.parameters() if weight.requires_grad)
         return {"trainable": trainable, "frozen": sum(weight.numel() for weight in self.model.parameters()) - trainable}
 
-    def batches_of(self, dl: Any, callbacks: Sequence[Any] = (), reused: bool = False) -> tuple[int, Iterable[Any]]:
-        """The block at which to enter the model, and the batches for it."""
+    def batches_of(
+        self, dl: Any, callbacks: Sequence[Any] = (), reused: bool = False, latest: int | None = None
+    ) -> tuple[int, Iterable[Any]]:
+        """The block at which to enter the model, no later than `latest`, and the batches for it."""
         if not self.settings.accelerate or needs_pixels(dl, self.model, list(callbacks), self.model.training):
             return 0, dl
         own = any(dl.dataset is loader.dataset for loader in self.dls.loaders[:2])
         keep = (own or reused) and (dl.view is not None or not dl.is_training)
-        return self.model.cut(), self.prefix_cache.batches(dl, self.model, self.precision, keep, spare=not own)
+        cut = min(self.model.cut(), latest or self.model.cut())
+        prefixes = frozen_prefixes(self.model, cut, self.precision)
+        return cut, self.prefix_cache.batches(dl, self.model, prefixes, keep, spare=not own)
 
     def logits(self, x: Tensor, entry_block: int = 0) -> Tensor:
         if self.settings.accelerate and not entry_block:
@@ -114,10 +128,12 @@ class TransferLearner(Learner):
             logits: Tensor = self.model(x, entry_block) if entry_block else self.model(x)
         return logits
 
+    def _do_fit(self) -> None:
+        self.calibration = None
+        super()._do_fit()
+
     def all_batches(self) -> None:
         dl, self.n_iter = self.dl, len(self.dl)
-        if self.training:
-            self.calibration = None
         if isinstance(dl, FastDL) and self.training and self.views:
             dl.view = self.epoch % self.views
         try:
@@ -157,7 +173,7 @@ class TransferLearner(Learner):
         twin._end_cleanup()
         twin.dls, twin.opt, twin.scaler, twin.loss_grad, twin.cbs = self.dls.new_empty(), None, None, None, L()
         twin.path = twin.dls.path = Rebuilt(Path)
-        twin.__stored_args__, twin.logger = {}, _print_epoch
+        twin.logger = _print_epoch
         twin.settings = portable_settings(self.settings)
         twin.add_cbs([TrainEvalCallback, Recorder, CastToTensor, KeepHistory])
         content = io.BytesIO()
@@ -182,6 +198,8 @@ def transfer_learner(
     `views=N` reuses N augmented copies of each photo, so that frozen layers run N times and not once an epoch.
     """
     dls, chosen = adapt_loaders(dls, {**settings, "views": views, **({"backbone": backbone} if backbone else {})})
+    if "label_smoothing" not in settings and chosen.label_smoothing == Settings().label_smoothing:
+        chosen = chosen.model_copy(update={"label_smoothing": _UNCALIBRATED_SMOOTHING})
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(chosen.seed)
         network = build_network(chosen, len(dls.vocab))

@@ -6,6 +6,8 @@ import torch
 from fastai.callback.mixup import reduce_loss
 from torch import Tensor, nn
 
+from ..evaluation.calibration import Calibration
+
 
 class BalancedCrossEntropy(nn.Module):
     """Weights photos by their class. Torch's own `weight` would also tilt the smoothing towards rare classes."""
@@ -19,6 +21,7 @@ class BalancedCrossEntropy(nn.Module):
         even = photos.sum() / (photos > 0).sum() / photos
         self.register_buffer("weights", even.where((photos > 0) & balance, 1.0))
         self.label_smoothing, self.reduction = label_smoothing, "mean"
+        self.calibration: Calibration | None = None
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         logits, labels = logits.as_subclass(Tensor), labels.as_subclass(Tensor)
@@ -27,7 +30,10 @@ class BalancedCrossEntropy(nn.Module):
         return reduced
 
     def activation(self, logits: Tensor) -> Tensor:
-        return logits.softmax(dim=-1)
+        """What `predict` and `get_preds` give: calibrated as the export is, once there is a calibration."""
+        if not self.calibration:
+            return logits.softmax(dim=-1)
+        return torch.from_numpy(self.calibration.probabilities(logits.numpy(force=True)))
 
     def decodes(self, logits: Tensor) -> Tensor:
         return logits.argmax(dim=-1)

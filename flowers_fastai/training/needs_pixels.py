@@ -23,7 +23,7 @@ def needs_pixels(dl: Any, network: Any, callbacks: list[Any], training: bool) ->
     if not (isinstance(dl, FastDL) and isinstance(network, Network) and dl.reads_photos and describe(dl)):
         return True
     cut = network.cut()
-    skipped = {module for block in network.blocks[:cut] for module in block.modules()}
+    skipped = {module for block in network.sequence[:cut] for module in block.modules()}
     hooked = (module for module in network.modules() if module._forward_hooks or module._forward_pre_hooks)
     return (
         not cut

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ..backbones.network import Network
 from ..datasets.photo_set import printable
 from ..errors import FlowersError
 from ..evaluation.calibration import Calibration, Floats
@@ -24,21 +26,37 @@ _KNOWN_PER_CLASS = 5
 
 class Outputs(NamedTuple):
     logits: Floats
-    features: Floats
+    features: list[Floats]
     labels: NDArray[np.int64]
 
 
 @contextmanager
 def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
-    """Collects what the last linear layer is given."""
+    """Holds, after each forward pass, what the last linear layer was given and, in our networks, what layer4 was.
+
+    Fine-tuning teaches the last features to place every photo in some class. Those before layer4 stay general.
+    """
     linear = [module for module in model.modules() if isinstance(module, nn.Linear)]
     if not linear:
         raise FlowersError(
             f"The export needs a model that ends in a linear layer, and {type(model).__name__} has none."
         )
-    seen: list[Tensor] = []
-    with linear[-1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].flatten(1))):
+    middle = _middle(model)
+    watched = [linear[-1], *([] if middle is None else [model.sequence[middle]])]  # type: ignore[index]
+    seen = [torch.empty(0)] * len(watched)
+
+    def keep(depth: int, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        x = inputs[0].float()
+        seen[depth] = x if x.ndim == 2 else x.mean(dim=(2, 3) if x.ndim == 4 else 1)
+
+    with ExitStack() as hooks:
+        for depth, module in enumerate(watched):
+            hooks.enter_context(module.register_forward_pre_hook(partial(keep, depth)))
         yield seen
+
+
+def _middle(model: nn.Module) -> int | None:
+    return model.cut(model.first_layer("layer4")) if isinstance(model, Network) and model.can_split else None
 
 
 @torch.no_grad()
@@ -48,22 +66,23 @@ def model_outputs(
     """`get_preds` would fire `after_fit` again, and erase the recorder."""
     learn.model.eval()
     is_ours = isinstance(learn, TransferLearner)
-    entry_block, batches = learn.batches_of(dl, reused=reused) if is_ours else (0, dl)
+    entry_block, batches = learn.batches_of(dl, reused=reused, latest=_middle(learn.model)) if is_ours else (0, dl)
     rows = []
     with watching_features(learn.model) as features:
         for number, (x, y) in enumerate(batches, 1):
             x = x.as_subclass(Tensor).to(next(learn.model.parameters()).device)
             logits = learn.logits(x, entry_block) if is_ours else learn.model(x)
-            rows.append((logits.float().cpu().numpy(), features.pop().float().cpu().numpy(), y.cpu().numpy()))
+            rows.append([part.cpu().numpy() for part in (y, logits.float(), *features)])
             if on_batch:
                 on_batch(number / len(dl))
-    return Outputs(*map(np.concatenate, zip(*rows, strict=True)))
+    labels, all_logits, *depths = map(np.concatenate, zip(*rows, strict=True))
+    return Outputs(all_logits, depths, labels)
 
 
-def calibrate(learn: Any) -> Calibration:
+def calibrate(learn: Any, valid: Outputs | None = None) -> Calibration:
     if not len(learn.dls.valid_ds):
         raise FlowersError("Calibration needs validation photos, and these loaders have none.")
-    valid = model_outputs(learn, learn.dls.valid)
+    valid = valid or model_outputs(learn, learn.dls.valid)
     if not np.isfinite(valid.logits).all():
         raise FlowersError("The model's outputs are not finite: its training diverged. Lower the learning rate.")
     known = model_outputs(learn, _known_photos(learn.dls), reused=True)

@@ -73,11 +73,11 @@ class PrefixCache:
         return sum(table.nbytes for table in self.tables.values())
 
     def batches(
-        self, dl: FastDL, network: Network, precision: str, keep: bool, spare: bool
+        self, dl: FastDL, network: Network, prefixes: list[Prefix], keep: bool, spare: bool
     ) -> Iterator[tuple[Tensor, ...]]:
         """`dl`'s batches, past the frozen blocks. Tables that are `spare` give way to any other."""
         self.passes += 1
-        reader = _Pass(self, dl, network, frozen_prefixes(network, precision), dl.identity() if keep else None, spare)
+        reader = _Pass(self, dl, network, prefixes, dl.identity() if keep else None, spare)
         targets = dl.resolve()[1]
         dl.randomize()
         dl.before_iter()
@@ -162,10 +162,10 @@ class _Pass:
             table.put(indices, batch)
 
 
-def frozen_prefixes(network: Network, precision: str) -> list[Prefix]:
+def frozen_prefixes(network: Network, blocks: int, precision: str) -> list[Prefix]:
     """One for each cut. The checksum is of the values: a tensor's version misses fused steps and BatchNorm."""
     prefixes, checksum = [], zlib.crc32(str(network.fc.weight.device).encode())
-    for cut, block in enumerate(network.blocks[: network.cut()], 1):
+    for cut, block in enumerate(network.sequence[:blocks], 1):
         checksum = zlib.crc32(type(block).__name__.encode(), checksum)
         for tensor in block.state_dict().values():
             values = _dense(tensor).as_strided((tensor.numel(),), (1,)).view(torch.uint8)

@@ -1,8 +1,10 @@
 """Expected seconds of each kind of work, from a moment's measurement of the model on this machine."""
 
 import time
+from collections.abc import Callable
 from itertools import accumulate
 
+import numpy as np
 import torch
 
 from ..backbones.network import Network
@@ -23,7 +25,7 @@ class Timing:
         learn.model.eval()
         for _ in range(2):  # The first pass compiles kernels.
             x, seconds = torch.zeros(_PHOTOS, 3, size, size, device=device).to(memory_format=torch.channels_last), []
-            for block in learn.model.blocks:
+            for block in learn.model.sequence:
                 began = time.perf_counter()
                 with torch.no_grad(), autocast(device, learn.precision):
                     x = block(x)
@@ -34,17 +36,22 @@ class Timing:
     def whole_model(self, photos: int) -> float:
         return photos * self._until[-1]
 
-    def fit(self, recipe: Recipe) -> float:
+    def epochs(self, recipe: Recipe) -> list[float]:
         model: Network = self._learn.model
         frozen = self._until[model.cut(model.first_layer(recipe.unfreeze_from))]
-        moving = self._until[-1] - frozen
-        epoch = _EPOCH_SECONDS + moving * (_TRAINING_COST * self._train + self._valid)
-        if not self._learn.settings.accelerate:
-            return recipe.epochs * (epoch + frozen * (self._train + self._valid))
-        if not recipe.views:
-            epoch += frozen * self._train
-        # Later fits find the frozen blocks' outputs in the cache.
-        filling = (
-            frozen * (min(recipe.views, recipe.epochs) * self._train + self._valid) * (recipe.unfreeze_from == "head")
-        )
-        return recipe.epochs * epoch + filling
+        moving, cached = self._until[-1] - frozen, self._learn.settings.accelerate
+        fills = recipe.unfreeze_from == "head"  # Later fits find the frozen blocks' outputs in the cache.
+        seconds = []
+        for epoch in range(recipe.epochs):
+            fresh = self._train * (not cached or not recipe.views or (fills and epoch < recipe.views))
+            fresh += self._valid * (not cached or (fills and not epoch))
+            seconds.append(_EPOCH_SECONDS + moving * (_TRAINING_COST * self._train + self._valid) + frozen * fresh)
+        return seconds
+
+    def fit(self, recipe: Recipe) -> float:
+        return sum(self.epochs(recipe))
+
+    def share_done(self, recipe: Recipe) -> Callable[[float], float]:
+        """From the share of a fit's batches to the share of its time."""
+        passed = np.cumsum([0.0, *self.epochs(recipe)])
+        return lambda batches: float(np.interp(batches, np.linspace(0, 1, len(passed)), passed) / passed[-1])

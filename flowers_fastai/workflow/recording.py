@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..evaluation.confusion import Confusion
 from ..export.writer import to_onnx
 from ..files import write_file
 from ..report.page import write_report
@@ -9,13 +10,14 @@ from ..runs.folder import RunFolder
 from ..runs.records import STAGES, StageName, StageRecord
 from ..training.checkpoints import save_weights
 from ..training.learner import TransferLearner
-from ..training.outputs import calibrate, score_loader
+from ..training.outputs import calibrate, model_outputs, score_loader
 
 
 def record_stage(folder: RunFolder, stage: StageName, learn: TransferLearner) -> StageRecord:
     """metrics.json is written last: a stage that it names has all its files."""
-    learn.calibration = calibrate(learn)
-    valid = score_loader(learn, learn.dls.valid)
+    outputs = model_outputs(learn, learn.dls.valid)
+    valid = Confusion.of(learn.dls.vocab, outputs.labels, outputs.logits.argmax(axis=1))
+    learn.calibration = calibrate(learn, outputs)
     save_weights(learn, learn.calibration, folder.weights(stage))
     learn.export(folder.learner(stage).absolute())
     folder.write_log(stage, learn.history)

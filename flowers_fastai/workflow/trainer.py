@@ -82,8 +82,8 @@ class Trainer:
 
     def extract_features(self) -> None:
         learn = self.learner()
-        if later := self.recipes.get("finetuned"):
-            learn.prefix_cache.also_keep = {self.network.cut(self.network.first_layer(later.unfreeze_from))}
+        later = self.recipes["finetuned"].unfreeze_from if "finetuned" in self.recipes else "head"
+        learn.prefix_cache.also_keep = {self.network.cut(self.network.first_layer(later))}
         self._fit("feature_extract", self.recipes["feature_extract"], learn)
         learn.prefix_cache.also_keep = set()
 
@@ -141,9 +141,9 @@ class Trainer:
         return learn
 
     def _fit(self, stage: StageName, recipe: recipes.Recipe, learn: TransferLearner) -> None:
-        title = STAGE_TITLES[stage]
+        title, share_done = STAGE_TITLES[stage], self.timing.share_done(recipe)
         watch = Watch(
-            lambda share, text: self.tracker.update(stage, share, f"{title}, {text}"),
+            lambda share, text: self.tracker.update(stage, share_done(share), f"{title}, {text}"),
             lambda history: self.folder.write_log(stage, history),
         )
         recipes.follow(recipe, learn, stage, self.folder.resume_point(stage), [watch])
