@@ -22,6 +22,7 @@ EXTENSIONS = frozenset(
 )
 MAX_PIXELS = 250_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
+_RUN_FILES = frozenset({"metrics.json", "splits.csv"})
 _BITS_PER_SAMPLE = 258
 
 # Pillow's own limit is below the 200 megapixels of today's phones.
@@ -41,7 +42,10 @@ def photos_under(folder: Path, _parents: frozenset[Path] = frozenset()) -> Itera
     """Every photo below a folder, in a fixed order. Links are followed, but not in circles."""
     if (real := folder.resolve()) in _parents:
         return
-    for name in sorted(os.listdir(folder)):
+    names = sorted(os.listdir(folder))
+    if _parents and _RUN_FILES.issubset(names):  # After `flowers train .`, a run's charts lie among the photos.
+        return
+    for name in names:
         path = folder / name
         if path.is_dir():
             if not is_clutter(PurePath(name)):

@@ -56,6 +56,8 @@ def train_all(
             check_disk(trainer)
             if is_new:
                 folder.create(chosen, photos, earlier)
+            else:
+                folder.write_photos(photos)  # The same photos may have moved.
             with tracking(announce(trainer)) as trainer.tracker:
                 done = folder.metrics().stages
                 if "feature_extract" not in done:

@@ -45,6 +45,9 @@ class Run(Classifier):
     def doubt(self) -> float:  # type: ignore[override]
         return self.classifier.doubt
 
+    def for_many(self) -> Classifier:
+        return self.classifier.for_many()
+
     def prepare(self, photo: PhotoSource) -> Pixels:
         return self.classifier.prepare(photo)
 

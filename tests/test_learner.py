@@ -198,6 +198,13 @@ class TestPrefixCache:
         learn.get_preds()
         assert self.seen == filled > 0
 
+    def test_what_is_kept_for_later_gives_way_to_what_is_needed_now(self, learn):
+        learn.prefix_cache.budget, learn.prefix_cache.also_keep = 10**6, {learn.model.cut(21)}
+        learn.fit(2)
+        filled = self.seen
+        learn.fit(2)
+        assert self.seen == filled
+
     def test_without_views_each_epoch_is_augmented_afresh(self, learn):
         learn.views = 0
         learn.fit(1)

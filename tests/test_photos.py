@@ -101,7 +101,16 @@ def test_what_is_no_photo_is_named(source, message):
 
 
 def test_clutter_and_circles_are_passed_over():
-    for name in ("a/花.JPG", "a/._花.JPG", "__MACOSX/a/b.png", "a/.thumbs/c.png", "a/notes.txt"):
+    for name in (
+        "a/花.JPG",
+        "a/._花.JPG",
+        "__MACOSX/a/b.png",
+        "a/.thumbs/c.png",
+        "a/notes.txt",
+        "run/c.png",
+        "run/metrics.json",
+        "run/splits.csv",
+    ):
         noise(name)
     Path("a/loop").symlink_to("..")
     assert list(photos_under(Path())) == [Path("a/花.JPG")]

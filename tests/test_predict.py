@@ -30,6 +30,12 @@ def test_a_stream_reads_only_a_little_ahead(run, photos):
     assert [answer.label for _, answer in islice(run.stream(endless), 3)] == ["poppy"] * 3
 
 
+def test_a_loaded_model_outlives_its_file(run_copy, photos):
+    model = load(run_copy)
+    (run_copy / "model.onnx").write_text("replaced")
+    assert {answer.label for answer in model.predict([photos / "poppy/2.jpg"] * 70)} == {"poppy"}
+
+
 def test_what_is_unlike_the_training_set_is_unknown(run, photos):
     stripes = np.tile(np.repeat(np.uint8([0, 255] * 8), 8), (128, 1))
     assert all(answer.unknown for answer in run.predict([noise("static.png", size=(90, 90)), stripes]))

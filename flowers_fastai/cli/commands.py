@@ -38,7 +38,11 @@ def train(
     """Train, choose, test and export a classifier. The same command continues an interrupted run."""
     from ..pipeline import train_all
 
-    print(train_all(data, settings=settings, overwrite=overwrite, storage=storage, **given(values)).path)
+    try:
+        print(train_all(data, settings=settings, overwrite=overwrite, storage=storage, **given(values)).path)
+    except KeyboardInterrupt:
+        typer.echo(f"Stopped. The same command{', without --overwrite,' * overwrite} continues the run.", err=True)
+        raise
 
 
 @app.command()
@@ -59,7 +63,7 @@ def predict(
 @app.command()
 @setting_flags(*_READING)
 def evaluate(model: Model, data: Annotated[str, Argument(help=_DATA)], form: Format = "table", **values: Any) -> None:
-    """Score a model on labelled photos: on their test split if they have one, else on all that are not training."""
+    """Score a model on labelled photos: on their test split, else their validation split, else all."""
     from ..settings_file import resolve_settings
     from ..trained import load
     from .scores import print_evaluation

@@ -61,7 +61,7 @@ def natural_order(text: str) -> tuple[list[int | str], str]:
 
 def clean_label(text: str) -> str:
     """macOS spells accents in file names with two characters, and other systems with one."""
-    return " ".join(unicodedata.normalize("NFC", printable(text)).split())
+    return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\0", "").split())
 
 
 def printable(text: str) -> str:

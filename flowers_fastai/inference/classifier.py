@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -17,6 +17,7 @@ from .heatmap import Heatmap, occlusion_map
 
 S = TypeVar("S", bound=PhotoSource)
 R = TypeVar("R")
+_MANY = 64
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Classifier(ABC):
     def features(self, batch: Pixels) -> Floats:
         """What the head sees of prepared photos."""
 
+    def for_many(self) -> "Classifier":
+        """The same model, set up to be called from a thread on each core."""
+        return self
+
     @overload
     def predict(self, photos: PhotoSource, top: int = 3) -> Prediction: ...
     @overload
@@ -77,11 +82,11 @@ class Classifier(ABC):
 
     def stream(self, photos: Iterable[S], top: int = 3) -> Iterator[tuple[S, Prediction | PhotoError]]:
         """Each photo with its answer or its error, in order and in flat memory."""
-        return self._map(lambda batch: self._answers(batch, top), photos)
+        return self._map(lambda model, batch: model._answers(batch, top), photos)
 
     def embed(self, photos: Iterable[S]) -> Iterator[tuple[S, Floats | PhotoError]]:
         """Each photo with its feature vector or its error."""
-        return self._map(self.features, photos)
+        return self._map(lambda model, batch: model.features(batch), photos)
 
     def heatmap(self, photo: PhotoSource, label: str | None = None) -> Heatmap:
         """Where in the photo the evidence for `label` is; by default, for the top answer."""
@@ -95,15 +100,23 @@ class Classifier(ABC):
 
         return occlusion_map(photo, evidence, self.classes, label)
 
-    def _map(self, run: Callable[[Pixels], Iterable[R]], photos: Iterable[S]) -> Iterator[tuple[S, R | PhotoError]]:
+    def _map(
+        self, run: Callable[["Classifier", Pixels], Iterable[R]], photos: Iterable[S]
+    ) -> Iterator[tuple[S, R | PhotoError]]:
+        remaining = iter(photos)
+        first = list(islice(remaining, _MANY))
+        model = self.for_many() if len(first) == _MANY else self
+
         def run_batch(batch: list[S]) -> list[tuple[S, R | PhotoError]]:
             prepared = [self._try_prepare(photo) for photo in batch]
             good = [pixels for _, pixels in prepared if not isinstance(pixels, PhotoError)]
-            results = iter(run(np.stack(good)) if good else ())
+            results = iter(run(model, np.stack(good)) if good else ())
             return [(photo, pixels if isinstance(pixels, PhotoError) else next(results)) for photo, pixels in prepared]
 
-        # While one thread is in the model, the others decode.
-        return chain.from_iterable(thread_map(run_batch, batched(photos, self.batch_size), ahead=2 * THREADS))
+        # While some threads are in the model, others decode.
+        return chain.from_iterable(
+            thread_map(run_batch, batched(chain(first, remaining), self.batch_size), ahead=4 * THREADS)
+        )
 
     def _try_prepare(self, photo: S) -> tuple[S, Pixels | PhotoError]:
         try:

@@ -1,6 +1,7 @@
 """An exported model, run by ONNX Runtime."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -18,13 +19,14 @@ FORMAT = 1
 
 
 class OnnxClassifier(Classifier):
-    batch_size = 4
+    batch_size = 1  # On a CPU a batch gains nothing, and leaves the cache.
 
-    def __init__(self, model: Path | bytes) -> None:
-        self._model = model
+    def __init__(self, model: Path | bytes, threads: int = 0) -> None:
+        self._model, self._threads = model, threads
+        self._version = model.stat().st_mtime_ns if isinstance(model, Path) else None
         name = f'"{model}"' if isinstance(model, Path) else "The exported model"
         try:
-            self._session = _session(model)
+            self._session = _session(model, threads)
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise FlowersError(f"{name} is not a usable ONNX model: {error}") from None
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
@@ -48,18 +50,35 @@ class OnnxClassifier(Classifier):
         features: Floats = self._feature_session.run(["features"], {"image": batch})[0]
         return features
 
+    def for_many(self) -> Classifier:
+        with suppress(FlowersError):
+            return self._single_threaded
+        return self
+
+    @cached_property
+    def _single_threaded(self) -> "OnnxClassifier":
+        """A photo on each core is a quarter faster than all cores on each photo."""
+        return OnnxClassifier(self._unchanged_model(), threads=1)
+
     @cached_property
     def _feature_session(self) -> onnxruntime.InferenceSession:
         import onnx
 
-        model = onnx.load(self._model) if isinstance(self._model, Path) else onnx.load_from_string(self._model)
+        source = self._unchanged_model()
+        model = onnx.load(source) if isinstance(source, Path) else onnx.load_from_string(source)
         model.graph.output.add(name="features")
-        return _session(model.SerializeToString())
+        return _session(model.SerializeToString(), self._threads)
+
+    def _unchanged_model(self) -> Path | bytes:
+        """A later session must hold the model that the labels were read from."""
+        model = self._model
+        if isinstance(model, Path) and (not model.exists() or model.stat().st_mtime_ns != self._version):
+            raise FlowersError(f'"{model}" has changed since it was loaded. Load it again.')
+        return model
 
 
-def _session(model: Path | bytes) -> onnxruntime.InferenceSession:
+def _session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    # Idle threads would otherwise spin on the cores that decode the next photos.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -44,6 +44,8 @@ class Table:
             self.rows = example.new_empty(capacity, example[0].numel())
         self.filled: set[int] = set()
         self.last_used = 0
+        self.in_use = False
+        """False while it has only been kept for later; it then gives way to a table that is needed now."""
 
     def put(self, indices: Sequence[int], batch: Tensor) -> None:
         for index, row in zip(
@@ -88,10 +90,10 @@ class PrefixCache:
 
     def reserve(self, wanted: int, useful: Sequence[Prefix], evict: bool) -> int:
         """Frees up to `wanted` bytes, sparing recent tables that the present fit can start from."""
-        for key, table in sorted(self.tables.items(), key=lambda item: item[1].last_used):
+        for key, table in sorted(self.tables.items(), key=lambda item: (item[1].in_use, -item[1].last_used)):
             if not evict or self.budget - self.nbytes >= wanted:
                 break
-            if key.prefix not in useful or table.last_used < self.passes - _IDLE_PASSES:
+            if key.prefix not in useful or not table.in_use or table.last_used < self.passes - _IDLE_PASSES:
                 del self.tables[key]
         return min(wanted, self.budget - self.nbytes)
 
@@ -150,12 +152,15 @@ class _Pass:
     def _table(self, cut: int) -> Table | None:
         key = self._key(cut)
         if table := key and self.cache.tables.get(key):
-            table.last_used = -_IDLE_PASSES if self.spare else self.cache.passes
+            table.last_used = self.cache.passes
+            table.in_use |= cut == len(self.prefixes) and not self.spare
         return table or None
 
     def _store(self, cut: int, indices: list[int], batch: Tensor) -> None:
         if (key := self._key(cut)) and key not in self.cache.tables:
-            room = self.cache.reserve(self.dl.n * batch[0].nbytes, self.prefixes, evict=not self.spare)
+            room = self.cache.reserve(
+                self.dl.n * batch[0].nbytes, self.prefixes, evict=cut == len(self.prefixes) and not self.spare
+            )
             if (capacity := room // batch[0].nbytes) >= min(self.dl.n, self.dl.bs):
                 self.cache.tables[key] = Table(batch, capacity)
         if table := self._table(cut):

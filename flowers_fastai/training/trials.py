@@ -69,5 +69,5 @@ def run_trial(
 
 def study_identity(settings: Settings, photos: PhotoSet) -> dict[str, Any]:
     """What two workers must share for their trials to be comparable."""
-    local = {"data", "data_dir", "from_run", "weights", "trials", *MachineSettings.model_fields}
+    local = {"data", "data_dir", "from_run", "weights", *MachineSettings.model_fields}
     return {"photos": photos.fingerprint(), **settings.model_dump(mode="json", exclude=local)}

@@ -89,7 +89,7 @@ def search(
 
     The study is kept in `run`, where the same call continues it; without `run`, in a new file under exports/studies.
     """
-    dls, chosen = adapt_loaders(dls, {"views": 0, **settings, "trials": trials, "search_head": "fresh"})
+    dls, chosen = adapt_loaders(dls, {"views": 0, **settings, "search_head": "fresh"})
     identity = study_identity(chosen, photos_of(dls)) | {"objective": _code_of(objective) if objective else None}
     if not objective:
         network = transfer_learner(dls, **{**settings, "views": 0}).model
