@@ -33,7 +33,7 @@ def agreement(run):
         answers = load(file).predict(paths)
         labels, confidence = np.array([a.label for a in answers]), np.array([a.probabilities[0] for a in answers])
         print(
-            f"{file.name}: accuracy {(labels == true).mean():.2%}, as the Learner on {(labels == learners).mean():.2%}, "
+            f"{file.name}: accuracy {(labels == true).mean():.2%}, agrees on {(labels == learners).mean():.2%}, "
             f"calibration error {calibration_error(reliability(confidence, labels == true)):.4f}, "
             f"kept {1 - np.mean([a.unknown for a in answers]):.2%}",
             flush=True,
@@ -57,7 +57,7 @@ def heatmaps(run, cells=3):
         falls.append((whole - hottest, whole - np.mean(others)))
     hottest, other = np.array(falls).T
     print(
-        f"probability falls by {hottest.mean():.3f} under the hottest square and {other.mean():.3f} under a random one; "
+        f"probability falls by {hottest.mean():.3f} for the hottest square and {other.mean():.3f} for a random one; "
         f"more on {(hottest > other).sum()} of {len(falls)} photos"
     )
 

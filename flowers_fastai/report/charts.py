@@ -32,10 +32,11 @@ def all_charts(metrics: Metrics, logs: Logs) -> dict[str, bytes]:
         figures["search_history"] = search_history(metrics.search)
         if metrics.search.importance:
             figures["search_importance"] = bars(metrics.search.importance, "Share of importance")
-    return {name: _png(figure) for name, figure in figures.items()}
+    return {name: _png(figure, metrics.data.name) for name, figure in figures.items()}
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: Figure, data_name: str) -> bytes:
+    figure.text(0.995, 0.01, _short([data_name])[0], ha="right", color=_GREY, size=8)
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # The font lacks some scripts; the page's tables have the names too.
         figure.savefig(content, format="png", dpi=130)
@@ -107,10 +108,10 @@ def reliability(scores: Scores) -> Figure:
         confidence, accuracy, 14 + 260 * images / images.max(), _BLUE, alpha=0.8, label="answers; larger is more"
     )
     axis.set(xlabel="Stated confidence", ylabel="Share right", xlim=(0, 1.04), ylim=(-0.04, 1.08))
-    axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2]))
+    axis.set_xticks(np.linspace(0, 1, 6))
     for scale in (axis.xaxis, axis.yaxis):
         scale.set_major_formatter(PercentFormatter(1))
-    axis.legend(frameon=False, markerscale=0.5, loc="upper left")
+    figure.legend(frameon=False, markerscale=0.5, ncols=2, loc="outside upper right")
     return figure
 
 

@@ -41,8 +41,9 @@ def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
         raise FlowersError(
             f"The export needs a model that ends in a linear layer, and {type(model).__name__} has none."
         )
-    middle = _middle(model)
-    watched = [linear[-1], *([] if middle is None else [model.sequence[middle]])]  # type: ignore[index]
+    watched: list[nn.Module] = [linear[-1]]
+    if isinstance(model, Network) and (middle := _middle(model)):
+        watched.append(model.sequence[middle])
     seen = [torch.empty(0)] * len(watched)
 
     def keep(depth: int, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:

@@ -17,12 +17,6 @@ def try_photos(run: Path) -> None:
     uploads = st.file_uploader(
         "Upload one photo or several", accept_multiple_files=True, on_change=choose, args=(None,)
     )
-    with st.container(horizontal=True):
-        for number, sample in enumerate(core.get_samples(run), 1):
-            if small := thumbnail(sample, 200):
-                with st.container(width=100, gap="xsmall"):
-                    st.image(small)
-                    st.button(f"Sample {number}", on_click=choose, args=((run, sample),), width="stretch")
     photos: list[tuple[str, bytes | Path]] = [(upload.name, upload.getvalue()) for upload in reversed(uploads)]
     if (chosen := st.session_state.get("sample")) and chosen[0] == run:
         photos = [(chosen[1].name, chosen[1])]
@@ -41,6 +35,15 @@ def try_photos(run: Path) -> None:
         left.image(shown, width="stretch")
 
 
+def offer_samples(run: Path) -> None:
+    with st.container(horizontal=True):
+        for number, sample in enumerate(core.get_samples(run), 1):
+            if small := thumbnail(sample, 200):
+                with st.container(width=100, gap="xsmall"):
+                    st.image(small)
+                    st.button(f"Sample {number}", on_click=choose, args=((run, sample),), width="stretch")
+
+
 def choose(sample: tuple[Path, Path] | None) -> None:
     st.session_state["sample"] = sample
 
@@ -48,8 +51,7 @@ def choose(sample: tuple[Path, Path] | None) -> None:
 def show_training(run: Path) -> None:
     training, confusion, search = st.tabs(["Training", "Confused pairs", "Search"])
     with training:
-        curves = core.get_training_comparison(run)
-        widgets.curves(curves) if curves else st.info("There are no training curves for this model.")
+        widgets.curves(core.get_training_comparison(run))
     with confusion:
         pairs = zip(core.get_top_confused_pairs(run), core.get_pair_examples(run), strict=False)
         if not (pictured := [widgets.confused_pair(pair, photos) for pair, photos in pairs]):
@@ -57,13 +59,12 @@ def show_training(run: Path) -> None:
         elif not any(pictured):
             st.info("The run's photos are no longer where they were, so there are no examples.")
     with search:
-        found = core.get_search(run)
-        widgets.search(found) if found else st.info("This run has no search results.")
+        widgets.search(core.get_search(run))
 
 
 st.set_page_config("flowers_fastai", "🌸")
 st.html(widgets.STYLE)
-st.title("What is in this photo?")
+st.header("What is in this photo?")
 try:
     runs = [Path(name) for name in sys.argv[1:2]] or core.list_runs()
     if not runs:
@@ -75,7 +76,9 @@ try:
     if metrics and not metrics.chosen and run.is_dir():
         st.info("This run is still training, or was stopped. Run its command again to continue; reload to see more.")
     else:
-        try_photos(run)
+        with st.container():
+            try_photos(run)
+        offer_samples(run)
     show_training(run)
 except (FlowersError, OSError) as problem:
     widgets.note(problem)

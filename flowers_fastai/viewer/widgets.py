@@ -17,11 +17,13 @@ STYLE = """<style>
   .soft { opacity: .7; font-size: .875rem; overflow-wrap: anywhere }
   .note { padding: .6rem .9rem; border-radius: .5rem; background: #e07b3922; overflow-wrap: anywhere }
   .rank { display: flex; justify-content: space-between; gap: 1rem; margin-top: .7rem; overflow-wrap: anywhere }
-  .rank:first-of-type { font-size: 1.3rem; font-weight: 600; margin-top: 0 }
+  .answer .rank:first-of-type { font-size: 1.3rem; font-weight: 600; margin-top: 0 }
   .rank span:last-child { white-space: nowrap }
   .track { height: .6rem; border-radius: .3rem; background: #8883 }
   .bar { height: 100%; border-radius: .3rem; background: #3f9b6b }
 </style>"""
+_ROW = Markup('<div class="rank"><span>{}</span><span>{}</span></div>')
+_BAR = Markup('<div class="track"><div class="bar" style="width: {:.1%}"></div></div>')
 
 
 def html(template: str, *values: object) -> None:
@@ -41,21 +43,20 @@ def headline(metrics: Metrics) -> None:
     soft(f"{metrics.data.name} · {len(metrics.classes):,} classes · {metrics.backbone}{score}")
 
 
-def bars(shares: Mapping[str, float]) -> None:
-    row = Markup(
-        '<div class="rank"><span>{}</span><span>{:.1%}</span></div>'
-        '<div class="track"><div class="bar" style="width: {:.1%}"></div></div>'
-    )
-    st.html(Markup().join(row.format(name, share, share) for name, share in shares.items()))
+def _bars(shares: Mapping[str, float]) -> Markup:
+    return Markup().join(_ROW.format(name, f"{share:.1%}") + _BAR.format(share) for name, share in shares.items())
 
 
 def answer(prediction: Prediction) -> None:
     if prediction.unknown:
         note("Unknown: this photo is probably none of the model's classes. The nearest are:")
-    bars(dict(prediction))
+    html('<div class="answer">{}</div>', _bars(dict(prediction)))
 
 
 def curves(accuracies: Mapping[str, list[float]]) -> None:
+    if not accuracies:
+        st.info("There are no training curves for this model.")
+        return
     rows = [
         {"Epoch": epoch, "Validation accuracy": value, "Stage": STAGE_TITLES[stage]}
         for stage, values in accuracies.items()
@@ -81,15 +82,18 @@ def confused_pair(pair: tuple[str, str, int], photos: tuple[Path, Path | None]) 
     return bool(pictures)
 
 
-def search(found: SearchRecord) -> None:
+def search(found: SearchRecord | None) -> None:
+    if not found:
+        st.info("This run has no search results.")
+        return
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown(f"**Best parameters** ({found.best_value:.1%} on validation)")
-        for name, value in found.best_params.items():
-            html("<code>{}</code> {}", name, f"{value:.3g}" if isinstance(value, float) else value)
+        shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in found.best_params.items()}
+        st.html(Markup().join(_ROW.format(name, value) for name, value in shown.items()))
     with right:
         st.markdown("**Importance**")
-        bars(found.importance) if found.importance else soft("It takes more finished trials to tell.")
+        st.html(_bars(found.importance) or "<p>It takes more finished trials to tell.</p>")
     st.markdown("**History**")
     rows = [
         {"Trial": t.number, "Validation accuracy": t.value, "State": t.state}
@@ -114,8 +118,8 @@ def _chart(rows: list[dict[str, Any]], mark: dict[str, Any], x: str, colour: str
             "axis": {"format": ".0%"},
             "scale": {"zero": False},
         },
-        "color": {"field": colour, "scale": scale, "legend": {"orient": "bottom", "title": None, "columns": 2}},
+        "color": {"field": colour, "scale": scale, "legend": {"orient": "top", "title": None, "columns": 2}},
     }
     st.vega_lite_chart(
-        {"data": {"values": rows}, "mark": {**mark, "tooltip": True}, "encoding": encoding, "height": 340}
+        {"data": {"values": rows}, "mark": {**mark, "tooltip": True}, "encoding": encoding, "height": 420}
     )
