@@ -16,7 +16,7 @@ from fastai.vision import all as fv
 from PIL import Image
 from support import ROOT, SMALL, SPECIES, noise
 
-from flowers_fastai import ExportOnnx, FlowersError, Preprocessing, fast_dls, load, transfer_learner
+from flowers_fastai import ConfusionStats, ExportOnnx, FlowersError, Preprocessing, fast_dls, load, transfer_learner
 from flowers_fastai.datasets.demo import draw_flower
 from flowers_fastai.export import graph, variants, writer
 from flowers_fastai.photos import open_photo
@@ -110,6 +110,21 @@ def test_anyones_learner_is_exported_after_a_fit_and_only_then(photos, transform
     expected = [learn.dls.vocab[i] for i in learn.get_preds()[0].argmax(dim=1)]
     for file in ("m.onnx", "m.pkl"):
         assert [answer.label for answer in load(file).predict(list(learn.dls.valid_ds.items))] == expected
+
+
+def test_the_callbacks_work_on_fastais_own_vision_learner(photos):
+    dls = block().dataloaders(photos, bs=8, num_workers=0, path=".")
+    learn, stats = fv.vision_learner(dls, "test_resnet", pretrained=False, metrics=fv.accuracy), ConfusionStats()
+    learn.fit(2, 1e-2, cbs=[ExportOnnx("m.onnx"), stats])
+    assert stats.confusion.accuracy == pytest.approx(learn.recorder.values[-1][-1])
+    answers = load("m.onnx").predict(list(dls.valid_ds.items))
+    assert [answer.label for answer in answers] == [dls.vocab[i] for i in stats.confusion.predicted]
+
+
+def test_transfer_learner_takes_stock_loaders_through_fine_tune(photos):
+    learn = transfer_learner(block().dataloaders(photos, bs=8, num_workers=0, path="."), SMALL["backbone"])
+    learn.fine_tune(2, 1e-2, freeze_epochs=2)
+    assert learn.parameter_counts()["frozen"] == 0 and "Total params" in learn.summary()
 
 
 def sepia(photo: fv.TensorImage):

@@ -1,7 +1,9 @@
 import copy
+import gc
 import pickletools
 import random
 import shutil
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -82,6 +84,7 @@ def test_fastais_own_tools_work(dls, photos):
     interpretation = ClassificationInterpretation.from_learner(learn)
     interpretation.plot_top_losses(2)
     learn.show_results(max_n=2)
+    assert learn.tta(n=1)[0].shape == (12, 3)
     learn.validate(cbs=stats)
     assert np.array_equal(interpretation.confusion_matrix(), stats.confusion.matrix)
     assert stats.confusion.accuracy > 0.7
@@ -104,6 +107,16 @@ def test_an_export_in_the_middle_of_a_fit_loads_anywhere(dls, photos):
     assert not [text for text in texts if "PosixPath" in text or photos.name in text]
     photo = photos / "aster/0.jpg"
     assert torch.equal(load_learner("m.pkl").predict(photo)[2], learn.predict(photo)[2])
+
+
+def test_a_new_learner_frees_those_that_were_dropped(dls):
+    gc.disable()
+    try:
+        dropped = weakref.ref(transfer_learner(dls).model)
+        transfer_learner(dls)
+        assert dropped() is None
+    finally:
+        gc.enable()
 
 
 def test_an_interrupted_fit_leaves_autocast_off(dls):

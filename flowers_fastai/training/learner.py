@@ -1,6 +1,7 @@
 """`transfer_learner`: a fastai Learner whose own loop runs on the fast path."""
 
 import copy
+import gc
 import io
 import sys
 from collections import Counter
@@ -47,6 +48,7 @@ class TransferLearner(Learner):
     """Groups: early layers, layer3, layer4, head. What is frozen stays bit-identical, BatchNorm included."""
 
     def __init__(self, dls: DataLoaders, network: Network, settings: Settings, views: int = 0) -> None:
+        gc.collect()  # A Learner and its callbacks form a cycle, so earlier trials would hold their memory.
         self.settings, self.views, self.entry_block = settings, views, 0
         self.history: list[Epoch] = []
         self.scaler: Any = None
