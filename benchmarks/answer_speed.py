@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from fastai.torch_core import trainable_params
 from stock import stock_learner
 
 from flowers_fastai import load
@@ -44,6 +45,7 @@ def main(path):
     ours = {name: load(file) for name, file in files.items()}
     photos = [photo.path for photo in run.folder.photos().split("test")[::6][:1000]]
     learn = stock_learner(path, run.metrics["chosen"])
+    learn.splitter = trainable_params  # A new process could not import ours, and answering needs none.
 
     def warm(predict):
         return median(seconds(partial(predict, photo)) for photo in photos[::25])

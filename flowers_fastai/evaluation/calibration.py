@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
-# The share of known photos that each signal may reject. Together they leave room under 5% for sampling error.
-_REJECT_BY_SIMILARITY = 0.02
-_REJECT_BY_CONFIDENCE = 0.005
+# Shares of known photos that may be marked unknown.
+_MOST_REJECTED = 0.05
+_REJECT_BY_CONFIDENCE = 0.0025
+_LEAST_BY_SIMILARITY = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,10 @@ class Calibration:
         confidence = _probabilities(logits, temperature, doubt).max(axis=1)
         # With few photos, the lowest confidence seen is no bound; below even odds is.
         min_confidence = min(0.5, _lower_bound(confidence, _REJECT_BY_CONFIDENCE))
-        min_similarity = [
-            _lower_bound(s, _REJECT_BY_SIMILARITY / len(known)) for s in map(_similarity, features, known)
-        ]
+        # Thresholds from few photos are uncertain, so they aim two standard errors under the limit.
+        safe = _MOST_REJECTED - 2 * math.sqrt(_MOST_REJECTED * (1 - _MOST_REJECTED) / len(labels))
+        share = max(_LEAST_BY_SIMILARITY, safe - _REJECT_BY_CONFIDENCE) / len(known)
+        min_similarity = [_lower_bound(scores, share) for scores in map(_similarity, features, known)]
         return cls(temperature, doubt, known, min_similarity, min_confidence)
 
     def probabilities(self, logits: Floats) -> Floats:
