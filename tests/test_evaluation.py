@@ -63,7 +63,7 @@ def test_known_photos_are_kept_and_unlike_ones_marked_however_confident(count):
         calibration = Calibration.fit(*sample(count, seed), sample(200, 100)[2])
         logits, _, features = sample(1000, 101)
         kept.append(1 - calibration.apply(logits, features)[1].mean())
-        assert calibration.apply(100 * logits, [features[0], features[1] - 2])[1].mean() > 0.9
+        assert calibration.apply(100 * logits, features - [[[1]], [[2]]])[1].mean() > 0.9
     assert np.mean(kept) > 0.95
 
 

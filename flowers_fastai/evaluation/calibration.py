@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
-# Shares of known photos that may be marked unknown.
-_MOST_REJECTED = 0.05
+# The share of known photos that each signal may reject. Together they leave room under 5% for sampling error.
+_REJECT_BY_SIMILARITY = 0.025
 _REJECT_BY_CONFIDENCE = 0.0025
-_LEAST_BY_SIMILARITY = 0.02
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,9 @@ class Calibration:
     """The share of probability that is spread evenly: n photos cannot vouch for more than about 1 - 1/n."""
     known: list[NDArray[np.float16]]
     """Features of training photos, at unit length, for each depth of the network that is compared."""
-    min_similarity: list[float]
+    weights: list[float]
+    """Of each depth in the similarity: the less it varies among known photos, the more a drop there says."""
+    min_similarity: float
     min_confidence: float
 
     @classmethod
@@ -39,21 +40,19 @@ class Calibration:
         confidence = _probabilities(logits, temperature, doubt).max(axis=1)
         # With few photos, the lowest confidence seen is no bound; below even odds is.
         min_confidence = min(0.5, _lower_bound(confidence, _REJECT_BY_CONFIDENCE))
-        # Thresholds from few photos are uncertain, so they aim two standard errors under the limit.
-        safe = _MOST_REJECTED - 2 * math.sqrt(_MOST_REJECTED * (1 - _MOST_REJECTED) / len(labels))
-        share = max(_LEAST_BY_SIMILARITY, safe - _REJECT_BY_CONFIDENCE) / len(known)
-        min_similarity = [_lower_bound(scores, share) for scores in map(_similarity, features, known)]
-        return cls(temperature, doubt, known, min_similarity, min_confidence)
+        similarities = _similarities(features, known)
+        weights = 1 / (np.median(similarities, axis=0) - np.quantile(similarities, 0.1, axis=0) + 0.002)
+        weights /= weights.sum()
+        min_similarity = _lower_bound(similarities @ weights, _REJECT_BY_SIMILARITY)
+        return cls(temperature, doubt, known, weights.tolist(), min_similarity, min_confidence)
 
     def probabilities(self, logits: Floats) -> Floats:
         return _probabilities(logits, self.temperature, self.doubt)
 
     def apply(self, logits: Floats, features: Sequence[Floats]) -> tuple[Floats, NDArray[np.bool_]]:
         probabilities = self.probabilities(logits)
-        unknown = probabilities.max(axis=1) < self.min_confidence
-        for depth, known, minimum in zip(features, self.known, self.min_similarity, strict=True):
-            unknown |= _similarity(depth, known) < minimum
-        return probabilities, unknown
+        unlike = _similarities(features, self.known) @ np.array(self.weights) < self.min_similarity
+        return probabilities, unlike | (probabilities.max(axis=1) < self.min_confidence)
 
 
 def softmax(logits: Floats) -> Floats:
@@ -70,6 +69,11 @@ def unit_rows(features: Floats) -> Floats:
 def _probabilities(logits: Floats, temperature: float, doubt: float) -> Floats:
     classes: int = logits.shape[1]
     return (1 - doubt) * softmax(logits / temperature) + doubt / classes
+
+
+def _similarities(features: Sequence[Floats], known: Sequence[NDArray[np.float16]]) -> Floats:
+    """For each photo and depth, the cosine to the nearest training photo."""
+    return np.stack([_similarity(depth, bank) for depth, bank in zip(features, known, strict=True)], axis=1)
 
 
 def _similarity(features: Floats, known: NDArray[np.float16]) -> Floats:

@@ -82,10 +82,11 @@ def _judge(calibration: Calibration, classes: int) -> _Builder:
     op, doubt = _Builder("after"), calibration.doubt
     sharp = op("Softmax", op("Div", "logits", calibration.temperature), axis=1)
     probabilities = op("Add", op("Mul", sharp, 1 - doubt), doubt / classes, out="probabilities")
-    unknown = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), calibration.min_confidence)
-    for depth, known, minimum in zip(FEATURES, calibration.known, calibration.min_similarity, strict=False):
+    similarities = []
+    for depth, known, weight in zip(FEATURES, calibration.known, calibration.weights, strict=False):
         unit = op("Div", depth, op("Max", op("ReduceL2", depth, [1]), 1e-12))
-        similarity = op("ReduceMax", op("MatMul", unit, op("Cast", known.T, to=_FLOAT)), [1], keepdims=0)
-        unknown = op("Or", unknown, op("Less", similarity, minimum))
-    op("Identity", unknown, out="unknown")
+        nearest = op("ReduceMax", op("MatMul", unit, op("Cast", known.T, to=_FLOAT)), [1], keepdims=0)
+        similarities.append(op("Mul", nearest, weight))
+    unsure = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), calibration.min_confidence)
+    op("Or", op("Less", op("Sum", *similarities), calibration.min_similarity), unsure, out="unknown")
     return op

@@ -45,7 +45,7 @@ def save_weights(learn: TransferLearner, calibration: Calibration, path: Path) -
 
 def read_weights(path: Path) -> tuple[dict[str, Tensor], Calibration]:
     tensors, facts = _read(path)
-    known = [tensors.pop(f"{_KNOWN}{depth}").numpy() for depth in range(len(facts["min_similarity"]))]
+    known = [tensors.pop(f"{_KNOWN}{depth}").numpy() for depth in range(len(facts["weights"]))]
     return tensors, Calibration(known=known, **facts)
 
 
