@@ -1,6 +1,7 @@
 """Chooses the device and the precision, and sizes memory."""
 
 import ctypes
+import gc
 import os
 import platform
 from contextlib import suppress
@@ -70,3 +71,10 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_unused_memory() -> None:
+    """Between fits. A dropped Learner lives on in a cycle with its callbacks, and leaves holes in the heap."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,7 +1,6 @@
 """`transfer_learner`: a fastai Learner whose own loop runs on the fast path."""
 
 import copy
-import gc
 import io
 import sys
 from collections import Counter
@@ -29,7 +28,7 @@ from ..batches.fast_dl import FastDL
 from ..batches.loaders import adapt_loaders
 from ..evaluation.calibration import Calibration
 from ..files import write_file
-from ..hardware import autocast, keep_freed_memory, memory_budget, pick_precision
+from ..hardware import autocast, keep_freed_memory, memory_budget, pick_precision, release_unused_memory
 from ..runs.records import Epoch
 from ..settings import Settings
 from .callbacks import KeepHistory, LossScaling
@@ -48,7 +47,7 @@ class TransferLearner(Learner):
     """Groups: early layers, layer3, layer4, head. What is frozen stays bit-identical, BatchNorm included."""
 
     def __init__(self, dls: DataLoaders, network: Network, settings: Settings, views: int = 0) -> None:
-        gc.collect()  # A Learner and its callbacks form a cycle, so earlier trials would hold their memory.
+        release_unused_memory()
         self.settings, self.views, self.entry_block = settings, views, 0
         self.history: list[Epoch] = []
         self.scaler: Any = None
