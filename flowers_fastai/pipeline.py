@@ -10,7 +10,7 @@ from .datasets.prepare import prepare_photos
 from .datasets.sources import BUILT_IN, DataSource
 from .errors import UsageError
 from .runs.folder import RunFolder
-from .settings import Settings, with_changes
+from .settings import MODEL_SHAPE, Settings, with_changes
 from .settings_file import resolve_settings
 from .terminal import say, tracking
 from .trained import Run
@@ -34,19 +34,19 @@ def train_all(
     """
     chosen = _resolve(data, settings, values)
     earlier = RunFolder(chosen.from_run).splits_by_hash() if chosen.from_run else None
-    is_table = data is not None and not isinstance(data, str | os.PathLike)
-    photos = prepare_photos(data if data is not None and is_table else chosen.data, chosen, earlier)
+    table = None if isinstance(data, str | os.PathLike) else data
+    photos = prepare_photos(chosen.data if table is None else table, chosen, earlier)
     describe_data(photos)
     folder = RunFolder(chosen.out or chosen.exports_dir / _run_name(photos, chosen))
     if chosen.from_run and chosen.from_run.resolve() == folder.path.resolve():
         raise UsageError("A run cannot replace the run that it continues from. Choose another folder with --out.")
-    if is_table:
+    if table is not None:
         chosen = chosen.model_copy(update={"data": str(folder.path.absolute() / "splits.csv")})
 
     with folder.locked():
         is_new = overwrite or not folder.exists()
         if not is_new:
-            folder.check_same(chosen, photos)
+            folder.take_up(chosen, photos)
         if not is_new and folder.metrics().finished:
             say(f'"{folder.path}" is already finished. Add --overwrite to train it afresh.')
         else:
@@ -59,14 +59,15 @@ def train_all(
             else:
                 folder.write_photos(photos)  # The same photos may have moved.
             with tracking(announce(trainer)) as trainer.tracker:
-                done = folder.metrics().stages
-                if "feature_extract" not in done:
+                if trainer.is_due("feature_extract"):
                     trainer.extract_features()
-                if chosen.finetune_epochs and "finetuned" not in done:
+                if chosen.finetune_epochs and trainer.is_due("finetuned"):
                     trainer.fine_tune()
-                if chosen.trials and "best_optuna" not in done:
+                if chosen.trials and trainer.is_due("best_optuna"):
                     trainer.search_and_retrain(storage)
-                trainer.publish(folder.metrics().best_stage())
+                if chosen.refit and not folder.metrics().refit:
+                    trainer.refit()
+                trainer.publish(folder.metrics().best_stage(), refitted=folder.metrics().refit is not None)
             folder.drop_resume_points()
     conclude(folder)
     return Run(folder.path)
@@ -81,7 +82,7 @@ def _resolve(data: "DataSource | None", base: Settings | str | Path | None, valu
     # The earlier run's model comes with its weights.
     earlier = RunFolder(settings.from_run)
     earlier.metrics()
-    inherited = earlier.settings().model_dump(include={"backbone", "image_size", "resize"})
+    inherited = earlier.settings().model_dump(include=MODEL_SHAPE)
     return settings.model_copy(update={k: v for k, v in inherited.items() if k not in settings.model_fields_set})
 
 

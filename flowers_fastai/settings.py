@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .errors import UsageError, did_you_mean
 
-Preset = Literal["default", "tutorial", "quick", "demo"]
+Preset = Literal["default", "tutorial", "quick", "best", "demo"]
 Schedule = Literal["one_cycle", "cosine", "constant"]
 Optimizer = Literal["adam", "adamw", "sgd", "rmsprop"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -38,10 +38,11 @@ class DataSettings(BaseModel):
 class ModelSettings(BaseModel):
     """Model"""
 
-    backbone: str = _setting("resnet50", "resnet50, dinov2, or any timm name.")
+    backbone: str = _setting("resnet50", "resnet50, dinov2, dinov2-base, or any timm name.")
     weights: str | None = _setting(None, "A local weights file, or 'random'; pretrained if unset.")
     from_run: Path | None = _setting(None, "Continue from this run's model and splits.")
     image_size: int | None = _setting(None, "Side of the input in pixels; the backbone's own if unset.", ge=32, le=2048)
+    enlarge: float = _setting(1.0, "Multiplies a convolutional backbone's own image size.", ge=0.25, le=4)
     resize: Literal["crop", "whole"] = _setting("crop", "crop the centre, or keep the whole photo and pad it.")
 
 
@@ -53,7 +54,8 @@ class AugmentationSettings(BaseModel):
     zoom: float = _setting(2.0, "Zoom in by up to this factor; 2 shows a quarter of the photo.", ge=1, le=10)
     stretch: float = _setting(1.33, "Change the aspect by up to this factor.", ge=1, le=4)
     colour: float = _setting(0.0, "Vary brightness, contrast and saturation by up to this share.", ge=0, lt=1)
-    views: int = _setting(4, "Reuse this many augmented copies of a photo; 0 draws anew each epoch.", ge=0)
+    views: int = _setting(3, "Reuse this many augmented copies of a photo; 0 draws anew each epoch.", ge=0)
+    head_views: int | None = _setting(None, "As views, for feature extraction; auto is views, but at most 2.", ge=0)
 
 
 class TrainingSettings(BaseModel):
@@ -70,7 +72,9 @@ class TrainingSettings(BaseModel):
     head_schedule: Schedule = _setting("one_cycle", "one_cycle, cosine or constant.")
     finetune_epochs: int = _setting(30, "Epochs of fine-tuning; 0 skips it.", ge=0)
     finetune_lr: float = _setting(1e-3, "The head's rate in fine-tuning: the end of the slice.", gt=0)
-    backbone_lr: float | None = _setting(1e-5, "The start of the slice; auto suits it to the backbone.", gt=0)
+    backbone_lr: float | None = _setting(
+        1e-5, "The start of the slice; auto is one rate that suits the backbone.", gt=0
+    )
     finetune_schedule: Schedule = _setting("one_cycle", "one_cycle, cosine or constant.")
     unfreeze_from: str = _setting(
         "layer3", "Fine-tune from a group (early, layer3, layer4) or a layer number.",
@@ -79,6 +83,10 @@ class TrainingSettings(BaseModel):
     unfreeze_last: int | None = _setting(None, "Fine-tune the backbone's last N layers instead.", ge=1)
     update_batchnorm: bool = _setting(True, "Let unfrozen BatchNorm statistics move; off suits very low rates.")
     head_keep: float = _setting(0.1, "Scale the trained head by this before fine-tuning; 1 keeps it.", gt=0, le=1)
+    good_enough: float | None = _setting(
+        None, "Skip later stages once validation reaches this mean per-class accuracy.", gt=0, le=1
+    )
+    refit: bool = _setting(False, "At the end, train the winning stage again on the validation photos too.")
 
 
 class SearchSettings(BaseModel):
@@ -106,6 +114,10 @@ class MachineSettings(BaseModel):
 
 
 SECTIONS = (DataSettings, ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings, MachineSettings)
+MODEL_SHAPE = {"backbone", "image_size", "enlarge", "resize"}
+"""What saved weights depend on."""
+LOCAL = {"data", "data_dir", "from_run", "weights", *MachineSettings.model_fields}
+"""What names a place on this machine, or its hardware."""
 
 
 class Settings(MachineSettings, SearchSettings, TrainingSettings, AugmentationSettings, ModelSettings, DataSettings):
@@ -113,7 +125,9 @@ class Settings(MachineSettings, SearchSettings, TrainingSettings, AugmentationSe
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    preset: Preset = _setting("default", "default, tutorial, quick or demo: other defaults for the settings below.")
+    preset: Preset = _setting(
+        "default", "default, tutorial, quick, best or demo: other defaults for the settings below."
+    )
 
     @property
     def unfreeze_place(self) -> str | int:
@@ -138,7 +152,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "finetune_schedule": "cosine", "head_keep": 1.0,
         "search_lr_min": 1e-6, "search_lr_max": 1e-4, "search_head": "fresh",
     },
-    "quick": {"finetune_epochs": 8, "unfreeze_from": "layer4", "backbone_lr": None, "views": 3, "trials": 0},
+    "quick": {"finetune_epochs": 8, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
+    "best": {
+        "backbone": "dinov2-base", "enlarge": 1.29, "views": 0, "head_views": 2, "head_lr": 5e-4,
+        "finetune_epochs": 12, "finetune_lr": 3e-4, "backbone_lr": None, "dropout": 0.2, "good_enough": 0.995,
+        "trials": 0,
+    },
     "demo": {
         "image_size": 128, "head_epochs": 10, "finetune_epochs": 10, "trials": 6, "trial_epochs": 3,
         "retrain_epochs": 12,
@@ -177,5 +196,6 @@ def _plain(name: str, value: Any) -> Any:
 def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Another preset among the changes replaces only the values that came from the old one."""
     preset = make_settings({"preset": settings.preset})
-    own = {name: value for name, value in settings if value != getattr(preset, name)}
+    given = settings.model_fields_set - PRESETS[settings.preset].keys()
+    own = {name: value for name, value in settings if name in given or value != getattr(preset, name)}
     return make_settings({"preset": settings.preset, **own, **changes})

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from flowers_fastai.evaluation import label_errors
 from flowers_fastai.evaluation.calibration import Calibration, calibration_error, reliability, softmax
 from flowers_fastai.evaluation.confusion import Confusion
 from flowers_fastai.report.findings import overfitting_remark
@@ -73,3 +74,14 @@ def test_overfitting_is_remarked_on_only_when_it_shows():
 
     assert "epoch 2" in overfitting_remark(epochs([1, 0.5, 0.7, 0.9]))
     assert overfitting_remark(epochs([1, 0.5, 0.7, 0.51])) is None
+
+
+@pytest.mark.parametrize("voters", [10_000, 200])
+def test_flipped_labels_rank_first_also_when_only_a_sample_votes(monkeypatch, voters):
+    monkeypatch.setattr(label_errors, "_VOTERS", voters)
+    random, true = np.random.default_rng(0), np.repeat([0, 1, 2], [1000, 1000, 30])
+    features = (np.eye(3, 16)[true] + random.normal(0, 0.1, (len(true), 16))).astype(np.float16)
+    labels, flipped = true.copy(), np.arange(0, 2000, 50)
+    labels[flipped] = 1 - true[flipped]
+    suspicion, suggested = label_errors.suspect_labels(features, labels)
+    assert np.array_equal(np.flatnonzero(suspicion > 0), flipped) and np.array_equal(suggested[flipped], true[flipped])

@@ -261,3 +261,14 @@ class TestPrefixCache:
         learn.model.layer2.register_forward_hook(lambda *_: calls.append(1))
         learn.validate()
         assert len(calls) == len(learn.dls.valid)
+
+    def test_photos_that_an_epoch_drops_are_stored_too(self, photos):
+        learn = transfer_learner(image_dls(photos, **SMALL, batch_size=10), views=1)
+        learn.fit(1)
+        assert len(learn.dls.train_ds) % 10
+        assert all(len(table.filled) == len(table.rows) for table in learn.prefix_cache.tables.values())
+
+
+def test_label_smoothing_is_mild_unless_it_was_asked_for(photos):
+    for asked, expected in (({}, 0.1), ({"label_smoothing": 0.5}, 0.5), ({"preset": "tutorial"}, 0.0)):
+        assert transfer_learner(image_dls(photos, **TINY, **asked)).loss_func.label_smoothing == expected

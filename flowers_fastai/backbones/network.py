@@ -35,9 +35,20 @@ class Network(nn.Module):
             self.add_module(f"{name}_" if name in ("dropout", "fc") or hasattr(self, name) else name, part)
         self.dropout = nn.Dropout(0.0)
         self.fc = nn.Linear(width, classes)
+        self.reset_head()
         self.group_starts = (0, 0)
         """How many layers lie before layer3, and before layer4."""
         self.update_batchnorm = True
+
+    def reset_head(self) -> None:
+        """Starts near zero: few photos cannot train torch's random start out of every direction."""
+        self.fc.reset_parameters()
+        self.scale_head(0.1)
+
+    @torch.no_grad()
+    def scale_head(self, factor: float) -> None:
+        for weight in self.fc.parameters():
+            weight.mul_(factor)
 
     @property
     def parts(self) -> list[nn.Module]:
@@ -99,9 +110,9 @@ class Network(nn.Module):
         return self
 
     @property
-    def peak_rate(self) -> float:
-        """The highest rate that suits the backbone. BatchNorm absorbs large steps; LayerNorm models forget."""
-        return 1e-3 if any(isinstance(module, nn.BatchNorm2d) for module in self.modules()) else 3e-5
+    def rate_share(self) -> float:
+        """The share of the head's rate that suits the backbone. BatchNorm absorbs large steps; other models forget."""
+        return 1.0 if any(isinstance(module, nn.BatchNorm2d) for module in self.modules()) else 0.03
 
 
 def holders(module: nn.Module) -> list[tuple[str, nn.Module]]:

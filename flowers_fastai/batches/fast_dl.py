@@ -16,13 +16,15 @@ from fastai.torch_core import TensorImage, to_device
 from fastai.vision.core import PILImage
 from fasttransform import compose_tfms
 from PIL import Image
+from torch import Tensor
 
 from ..errors import PhotoError
 from ..parallel import thread_map
 from ..photos import PhotoSource, Pixels, open_photo
 from ..pixel_store import PixelStore, content_hash
 from ..seeds import derive_seed
-from .recognise import NotEmbeddable, describe, geometry_of
+from .device_views import DeviceViews
+from .recognise import NotEmbeddable, describe, geometry_of, only_random_view
 from .transforms import OpenPhoto
 
 T = TypeVar("T")
@@ -38,6 +40,8 @@ class FastDL(TfmdDL):
     seed = 0
     view: int | None = None
     """While this is a number, a photo is augmented the same way each time; None draws anew."""
+    augments_on_device = False
+    _device_views: tuple[object, DeviceViews] | None = None
     _resolved: tuple[Any, list[PhotoSource], list[tuple[Any, ...]]] | None = None
 
     def __init__(self, dataset: Any, **loader_arguments: Any) -> None:
@@ -45,13 +49,14 @@ class FastDL(TfmdDL):
 
     def new(self, dataset: Any = None, cls: Any = None, **loader_arguments: Any) -> Any:
         other = super().new(dataset, cls, **loader_arguments)
-        other.store, other.seed = self.store, self.seed
+        other.store, other.seed, other.augments_on_device = self.store, self.seed, self.augments_on_device
         if dataset is None:
             other._resolved = self._resolved
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("store", "_resolved", "view")}
+        local = ("store", "view", "augments_on_device", "_device_views", "_resolved")
+        return {name: value for name, value in self.__dict__.items() if name not in local}
 
     @property
     def is_training(self) -> bool:
@@ -80,34 +85,48 @@ class FastDL(TfmdDL):
             return None
         return hash((transforms, self.is_training, self.seed, *(_named(content_hash, path) for path in paths)))
 
+    def before_iter(self) -> None:
+        super().before_iter()
+        usable = self.augments_on_device and self.is_training and self.reads_photos
+        if not (usable and (transform := only_random_view(self)) and (identity := self.identity()) is not None):
+            self._device_views = None
+        elif not self._device_views or self._device_views[0] != (identity, self.device):
+            self._device_views = (identity, self.device), DeviceViews(transform, self._pixels, self.n, self.device)
+
     def create_batches(self, indices: Iterable[int]) -> Iterator[Any]:
-        if not self.reads_photos:
-            yield from super().create_batches(indices)
-            return
-        for chunk in self.chunkify(indices):
-            yield self.do_batch(self._samples(chunk))
+        yield from map(self._collated, self.chunkify(indices)) if self.reads_photos else super().create_batches(indices)
 
     def batch_of(self, indices: Sequence[int]) -> Any:
         """The finished batch that iterating would give for these items."""
-        return self.after_batch(to_device(self.do_batch(self._samples(indices)), self.device))
+        return self.after_batch(to_device(self._collated(indices), self.device))
 
-    def _samples(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
-        sources, targets = self.resolve()
-        form, make = self._form()
+    def targets_of(self, indices: Sequence[int]) -> list[Tensor]:
+        targets = self.resolve()[1]
+        columns = zip(*(targets[i] for i in indices), strict=True)
+        return [torch.stack([y.as_subclass(Tensor) for y in column]).as_subclass(type(column[0])) for column in columns]
+
+    def _collated(self, indices: Sequence[int]) -> Any:
+        if self._device_views:
+            return TensorImage(self._device_views[1].batch(indices, self._drawing)), *self.targets_of(indices)
+        targets, is_cropped = self.resolve()[1], self._form()[0] and not self.is_training
+        samples = []
+        for i, pixels in zip(indices, self._pixels(indices), strict=True):
+            if is_cropped:
+                samples.append((TensorImage(torch.from_numpy(pixels.copy()).permute(2, 0, 1)), *targets[i]))
+            else:
+                with self._drawing(i):
+                    samples.append(self.after_item((PILImage(Image.fromarray(pixels)), *targets[i])))
+        return self.do_batch(samples)
+
+    def _pixels(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        sources, (form, make) = self.resolve()[0], self._form()
 
         def read(source: Any) -> Pixels:
             if self.store and form and isinstance(source, str | os.PathLike):
                 return self.store.get(Path(source), form, make)
             return make(source)
 
-        samples = []
-        for i, pixels in zip(indices, thread_map(partial(_named, read), [sources[i] for i in indices]), strict=True):
-            if form and not self.is_training:
-                samples.append((TensorImage(torch.from_numpy(pixels.copy()).permute(2, 0, 1)), *targets[i]))
-            else:
-                with self._drawing(i):
-                    samples.append(self.after_item((PILImage(Image.fromarray(pixels)), *targets[i])))
-        return samples
+        return thread_map(partial(_named, read), [sources[i] for i in indices])
 
     def _form(self) -> tuple[str | None, Callable[[PhotoSource], Pixels]]:
         with suppress(NotEmbeddable):

@@ -30,6 +30,7 @@ from .transforms import Augmentation, FixedView, OpenPhoto, RandomView
 
 _BATCH_SIZE = 32
 _MIN_STEPS = 8
+_CARD_VALIDATION = 4  # On a CPU, a larger batch only leaves the processor's cache.
 
 
 class PhotoLoaders(DataLoaders):
@@ -87,8 +88,10 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
     if not any(isinstance(step, OpenPhoto) for step in block.type_tfms[0]):
         raise UsageError("fast_dls needs a DataBlock whose first block is ImageBlock.")
     datasets = block.datasets(source)
+    device = pick_device(settings.device)
+    on_card = settings.accelerate and device.type == "cuda"
+    arguments = {"device": device, "val_bs": bs * (_CARD_VALIDATION if on_card else 1), **block.dls_kwargs, **more}
     # fastai drops an incomplete last batch, which spares BatchNorm a batch of one but may leave no batch at all.
-    arguments = {"device": pick_device(settings.device), "val_bs": bs, **block.dls_kwargs, **more}
     plain = datasets.dataloaders(
         bs=min(bs, len(datasets.train)),
         dl_type=FastDL,
@@ -99,6 +102,7 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
     store = PixelStore(settings.cache_gb) if settings.accelerate else None
     for dl in plain.loaders:
         dl.store, dl.seed, dl.rng = store, settings.seed, random.Random(settings.seed)
+        dl.augments_on_device = on_card
     return PhotoLoaders(*plain.loaders, path=plain.path, device=plain.device)
 
 

@@ -55,6 +55,12 @@ def geometry_of(dl: TfmdDL) -> Preprocessing:
     return found[0]
 
 
+def only_random_view(dl: TfmdDL) -> RandomView | None:
+    """If a training photo meets nothing else before it is in a batch."""
+    steps = [t for t in (*_real(dl.after_item), *_real(dl.before_batch)) if type(t) not in (FixedView, ToTensor)]
+    return steps[0] if [type(step) for step in steps] == [RandomView] else None
+
+
 def opens_photos(transform: Any) -> bool:
     if isinstance(transform, OpenPhoto):
         return True

@@ -4,7 +4,7 @@ import math
 import os
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from fastai.vision.core import PILImage
@@ -14,6 +14,8 @@ from PIL import Image, ImageEnhance
 from ..photos import open_photo
 from ..preprocessing import PAD_GREY, Preprocessing, pad_to_square
 from ..settings import AugmentationSettings
+
+_ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 
 
 class OpenPhoto(Transform):
@@ -51,6 +53,17 @@ class Augmentation:
         return cls(settings.flip, settings.rotation, settings.zoom, settings.stretch, settings.colour)
 
 
+class View(NamedTuple):
+    """One draw of an `Augmentation`, in the order in which it is applied."""
+
+    angle: float
+    box: tuple[float, float, float, float]
+    mirrored: bool
+    upside_down: bool
+    colours: tuple[float, ...]
+    """Factors of brightness, contrast and saturation; empty if they do not vary."""
+
+
 class RandomView(Transform):
     """A training photo: turned, cropped at random, resized, mirrored and recoloured."""
 
@@ -60,25 +73,35 @@ class RandomView(Transform):
         super().__init__()
         self.preprocessing, self.augmentation = preprocessing, augmentation or Augmentation()
 
-    def encodes(self, photo: PILImage) -> Any:
-        vary, size, view = self.augmentation, self.preprocessing.size, photo
-        keep_whole = self.preprocessing.mode == "whole"
-        if keep_whole:
-            view = pad_to_square(view)
-        if vary.rotation:
-            angle = random.uniform(-vary.rotation, vary.rotation)
-            view = view.rotate(angle, Image.Resampling.BILINEAR, fillcolor=(PAD_GREY,) * 3)
+    def canvas(self, photo: Image.Image) -> Image.Image:
+        """What a view is cut from."""
+        return pad_to_square(photo) if self.preprocessing.mode == "whole" else photo
+
+    def draw(self, canvas: tuple[int, int]) -> View:
+        vary = self.augmentation
         # A subject off centre must survive the crop, so a whole photo is zoomed a fifth as much.
-        box = _random_box(view.size, 1 + (vary.zoom - 1) / 5 if keep_whole else vary.zoom, vary.stretch)
-        view = view.resize((size, size), self.preprocessing.resample, box)
-        if vary.flip != "none" and random.random() < 0.5:
-            view = view.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        if vary.flip == "both" and random.random() < 0.5:
-            view = view.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
-        if vary.colour:
-            for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-                view = enhancer(view).enhance(random.uniform(1 - vary.colour, 1 + vary.colour))
-        return PILImage(view)
+        zoom = 1 + (vary.zoom - 1) / 5 if self.preprocessing.mode == "whole" else vary.zoom
+        return View(
+            random.uniform(-vary.rotation, vary.rotation) if vary.rotation else 0.0,
+            _random_box(canvas, zoom, vary.stretch),
+            vary.flip != "none" and random.random() < 0.5,
+            vary.flip == "both" and random.random() < 0.5,
+            tuple(random.uniform(1 - vary.colour, 1 + vary.colour) for _ in _ENHANCERS if vary.colour),
+        )
+
+    def encodes(self, photo: PILImage) -> Any:
+        result = self.canvas(photo)
+        view = self.draw(result.size)
+        if view.angle:
+            result = result.rotate(view.angle, Image.Resampling.BILINEAR, fillcolor=(PAD_GREY,) * 3)
+        result = result.resize((self.preprocessing.size,) * 2, self.preprocessing.resample, view.box)
+        if view.mirrored:
+            result = result.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        if view.upside_down:
+            result = result.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+        for enhancer, factor in zip(_ENHANCERS, view.colours, strict=False):
+            result = enhancer(result).enhance(factor)
+        return PILImage(result)
 
 
 def _random_box(size: tuple[int, int], zoom: float, stretch: float) -> tuple[float, float, float, float]:

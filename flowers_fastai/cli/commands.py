@@ -113,7 +113,7 @@ def layers(**values: Any) -> None:
 @app.command()
 def export(
     run: RunPath,
-    stage: Annotated[str | None, Option(help="Make this stage the run's model, and test it.")] = None,
+    stage: Annotated[str | None, Option(help="Make this stage, or refit, the run's model, and test it.")] = None,
     int8: Annotated[bool, Option("--int8", help="Quantise, if validation shows that it does no harm.")] = False,
     plain: Annotated[bool, Option("--plain", help="The bare network, without preprocessing or calibration.")] = False,
     data: MovedData = None,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Calibration:
         """From validation photos' logits, labels and features, and training photos' features."""
         doubt = 1 / (len(labels) + 2)
         temperature = _fit_temperature(logits.astype(np.float64), labels, doubt)
-        known = [unit_rows(depth).astype(np.float16) for depth in training]
+        known = _bank(training)
         confidence = _probabilities(logits, temperature, doubt).max(axis=1)
         # With few photos, the lowest confidence seen is no bound; below even odds is.
         min_confidence = min(0.5, _lower_bound(confidence, _REJECT_BY_CONFIDENCE))
@@ -45,6 +45,10 @@ class Calibration:
         weights /= weights.sum()
         min_similarity = _lower_bound(similarities @ weights, _REJECT_BY_SIMILARITY)
         return cls(temperature, doubt, known, weights.tolist(), min_similarity, min_confidence)
+
+    def carried_over(self, training: Sequence[Floats]) -> "Calibration":
+        """The same temperature and thresholds, for a model that sees the training photos otherwise."""
+        return replace(self, known=_bank(training))
 
     def probabilities(self, logits: Floats) -> Floats:
         return _probabilities(logits, self.temperature, self.doubt)
@@ -64,6 +68,10 @@ def softmax(logits: Floats) -> Floats:
 def unit_rows(features: Floats) -> Floats:
     result: Floats = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
     return result
+
+
+def _bank(training: Sequence[Floats]) -> list[NDArray[np.float16]]:
+    return [unit_rows(depth).astype(np.float16) for depth in training]
 
 
 def _probabilities(logits: Floats, temperature: float, doubt: float) -> Floats:

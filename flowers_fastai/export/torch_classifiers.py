@@ -18,8 +18,9 @@ from ..backbones.catalogue import preprocessing_for, pretrained_model
 from ..batches.recognise import NotEmbeddable, geometry_of
 from ..errors import FlowersError, UsageError
 from ..evaluation.calibration import Floats, softmax
-from ..hardware import autocast, keep_freed_memory, pick_device, pick_precision
+from ..hardware import autocast, pick_device, pick_precision
 from ..inference.classifier import Classifier
+from ..memory import keep_freed_memory
 from ..photos import PhotoSource, Pixels, open_photo
 from ..preprocessing import Preprocessing
 from ..settings import Settings

@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,6 @@ _CALIBRATION_PHOTOS = 128
 _MAX_ACCURACY_LOSS = 0.01
 _MAX_UNKNOWN_GAIN = 0.03
 _MAX_CALIBRATION_GAIN = 0.03
-
-
-@dataclass(frozen=True)
-class Quantised:
-    content: bytes
-    accuracy_before: float
-    accuracy_after: float
 
 
 def bare_network(content: bytes) -> bytes:
@@ -50,9 +42,9 @@ class _Photos(quantization.CalibrationDataReader):
         return {"image": np.stack(batch)} if batch else None
 
 
-def quantise(source: Path, photos: PhotoSet) -> Quantised:
-    """Calibrates on training photos, and refuses a result that does worse on validation."""
-    original, model = OnnxClassifier(source), onnx.load(source)
+def quantise(content: bytes, photos: PhotoSet) -> bytes:
+    """Takes the activations' ranges from training photos."""
+    original, model = OnnxClassifier(content), onnx.load_from_string(content)
     # The head and the features that the unknown-photo check reads cost little, and stay exact.
     exact = [
         node.name
@@ -73,10 +65,14 @@ def quantise(source: Path, photos: PhotoSet) -> Quantised:
                 reduce_range=True,  # Processors without VNNI overflow on full 8-bit weights.
                 extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
             )
-            content = Path(folder, "int8.onnx").read_bytes()
+            return Path(folder, "int8.onnx").read_bytes()
     finally:
         logging.disable(logging.NOTSET)
-    before, after = (evaluate_photos(c, photos.split("valid"))[0] for c in (original, OnnxClassifier(content)))
+
+
+def check_quantised(original: bytes, quantised: bytes, photos: PhotoSet) -> tuple[float, float]:
+    """Validation accuracy before and after. Refuses a result that does worse."""
+    before, after = (evaluate_photos(OnnxClassifier(c), photos.split("valid"))[0] for c in (original, quantised))
     for what, old, new, sign, limit in (
         ("accuracy", before.accuracy, after.accuracy, -1, _MAX_ACCURACY_LOSS),
         ("the share marked unknown", before.unknown_rate, after.unknown_rate, 1, _MAX_UNKNOWN_GAIN),
@@ -85,6 +81,6 @@ def quantise(source: Path, photos: PhotoSet) -> Quantised:
         if sign * (new - old) > limit:
             raise FlowersError(
                 f"This model quantises badly: on validation, {what} goes from {old:.1%} to {new:.1%}. "
-                f'No INT8 file was kept; use "{source}".'
+                "No INT8 file was kept; use model.onnx."
             )
-    return Quantised(content, before.accuracy, after.accuracy)
+    return before.accuracy, after.accuracy

@@ -122,6 +122,15 @@ class RunFolder:
             Metrics(backbone=settings.backbone, classes=photos.classes, data=data, versions=versions, by_hand=by_hand)
         )
 
+    def take_up(self, settings: Settings, photos: PhotoSet) -> None:
+        """Refuses anything but the run that began here. Only a refit may be added, since it changes no stage."""
+        saved = self.settings()
+        adds_refit = settings.refit and not saved.refit
+        self.check_same(settings.model_copy(update={"refit": False}) if adds_refit else settings, photos)
+        if adds_refit:
+            self.update(finished=False)
+            write_file(self.path / "settings.ini", render(saved.model_copy(update={"refit": True})))
+
     def check_same(self, settings: Settings | None, photos: PhotoSet) -> None:
         """Names what has changed since the run began."""
         changes = self.settings().differences(settings) if settings else []

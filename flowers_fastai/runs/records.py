@@ -10,10 +10,12 @@ from ..evaluation.scores import Scores
 FORMAT = 1
 StageName = Literal["feature_extract", "finetuned", "best_optuna"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
+REFIT = "refit"
 STAGE_TITLES = {
     "feature_extract": "Feature extraction",
     "finetuned": "Fine-tuning",
     "best_optuna": "Best of the search",
+    REFIT: "Refit",
 }
 
 
@@ -32,6 +34,15 @@ class StageRecord(BaseModel):
     seconds: float
     epochs: int
     trainable: int
+
+
+class RefitRecord(BaseModel):
+    """It has no validation figures: it was trained on those photos."""
+
+    stage: StageName
+    photos: int
+    seconds: float
+    epochs: int
 
 
 class TrialRecord(BaseModel):
@@ -67,6 +78,9 @@ class Metrics(BaseModel):
     backbone: str
     chosen: StageName | None = None
     stages: dict[StageName, StageRecord] = {}
+    refit: RefitRecord | None = None
+    refitted: bool = False
+    """model.onnx and `test` are of the chosen stage's refit. `valid` is always of the stage itself."""
     test: Scores | None = None
     valid: Scores | None = None
     search: SearchRecord | None = None

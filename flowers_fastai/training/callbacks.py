@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from fastai import learner as fastai_learner
 from fastai.callback.core import Callback
 
 from ..evaluation.confusion import ConfusedPair, Confusion
@@ -14,6 +15,34 @@ from ..runs.records import Epoch
 def is_real_fit(learn: Any) -> bool:
     """`lr_find` runs every callback too."""
     return not hasattr(learn, "lr_finder")
+
+
+class _SmoothLoss(fastai_learner.AvgSmoothLoss):
+    count: int
+    val: torch.Tensor
+
+    def accumulate(self, learn: Any) -> None:
+        self.count += 1
+        self.val = self.beta * self.val + (1 - self.beta) * learn.loss.detach().mean()
+
+
+class Recorder(fastai_learner.Recorder):
+    """fastai's own fetches each batch's loss, which makes Python wait for the GPU. This fetches an epoch's at once."""
+
+    ignores_pixels = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.smooth_loss = _SmoothLoss()
+
+    def after_epoch(self) -> None:
+        self.after_fit()
+        super().after_epoch()
+
+    def after_fit(self) -> None:
+        fetched = self.iters[-1] if self.iters else 0
+        if self.losses[fetched:]:
+            self.losses[fetched:] = torch.stack(self.losses[fetched:]).cpu().unbind()
 
 
 class ConfusionStats(Callback):

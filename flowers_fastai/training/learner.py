@@ -15,7 +15,7 @@ import torch
 from fastai.callback.core import TrainEvalCallback
 from fastai.callback.progress import ProgressCallback
 from fastai.data.core import DataLoaders
-from fastai.learner import CastToTensor, Learner, Recorder
+from fastai.learner import CastToTensor, Learner
 from fastai.metrics import accuracy
 from fastcore.foundation import L
 from torch import Tensor
@@ -28,15 +28,17 @@ from ..batches.fast_dl import FastDL
 from ..batches.loaders import adapt_loaders
 from ..evaluation.calibration import Calibration
 from ..files import write_file
-from ..hardware import autocast, keep_freed_memory, memory_budget, pick_precision, release_unused_memory
+from ..hardware import autocast, pick_precision
+from ..memory import keep_freed_memory, memory_budget, release_unused_memory, trim_if_grown
 from ..runs.records import Epoch
 from ..settings import Settings
-from .callbacks import KeepHistory, LossScaling
+from .callbacks import KeepHistory, LossScaling, Recorder
 from .loss import BalancedCrossEntropy
-from .needs_pixels import needs_pixels
+from .needs_pixels import needs_each_step, needs_pixels
 from .optimizers import make_optimizer
 from .portable import Rebuilt, portable_settings
-from .prefix_cache import PrefixCache, frozen_prefixes
+from .prefix_cache import PrefixCache
+from .step_graph import StepGraph, has_graphs
 
 # train_all smooths harder, and calibrates afterwards. A Learner fitted by hand shows its raw probabilities.
 _UNCALIBRATED_SMOOTHING = 0.1
@@ -51,6 +53,7 @@ class TransferLearner(Learner):
         self.settings, self.views, self.entry_block = settings, views, 0
         self.history: list[Epoch] = []
         self.scaler: Any = None
+        self.step_graph: StepGraph | None = None
         if settings.accelerate:
             keep_freed_memory()
             network.to(memory_format=torch.channels_last)
@@ -118,20 +121,34 @@ class TransferLearner(Learner):
             return 0, dl
         own = any(dl.dataset is loader.dataset for loader in self.dls.loaders[:2])
         keep = (own or reused) and (dl.view is not None or not dl.is_training)
+        if not keep and has_graphs(self.model.fc.weight.device):
+            return 0, dl  # With nothing to reuse, the frozen blocks run faster inside the step's graph.
         cut = min(self.model.cut(), latest or self.model.cut())
-        prefixes = frozen_prefixes(self.model, cut, self.precision)
+        prefixes = self.prefix_cache.checksums.prefixes(self.model, cut, self.precision)
         return cut, self.prefix_cache.batches(dl, self.model, prefixes, keep, spare=not own)
 
     def logits(self, x: Tensor, entry_block: int = 0) -> Tensor:
         if self.settings.accelerate and not entry_block:
             x = x.contiguous(memory_format=torch.channels_last)
+        if self.step_graph and self.model.training and (replayed := self.step_graph.logits(x)) is not None:
+            return replayed
         with autocast(x.device, self.precision):
             logits: Tensor = self.model(x, entry_block) if entry_block else self.model(x)
         return logits
 
     def _do_fit(self) -> None:
         self.calibration = None
-        super()._do_fit()
+        try:
+            super()._do_fit()
+        finally:
+            self.step_graph = None
+
+    def _fitting_graph(self) -> StepGraph | None:
+        on_card = self.settings.accelerate and has_graphs(next(self.model.parameters()).device)
+        if not on_card or needs_each_step(self.model, list(self.cbs)):
+            return None
+        fresh = StepGraph(self.model, self.entry_block, self.precision)
+        return self.step_graph if self.step_graph and self.step_graph.state == fresh.state else fresh
 
     def all_batches(self) -> None:
         dl, self.n_iter = self.dl, len(self.dl)
@@ -139,6 +156,9 @@ class TransferLearner(Learner):
             dl.view = self.epoch % self.views
         try:
             self.entry_block, batches = self.batches_of(dl, self.cbs)
+            if self.training:
+                self.step_graph = self._fitting_graph()
+                trim_if_grown(self.prefix_cache.budget)
             for number, batch in enumerate(batches):
                 self.one_batch(number, batch)
         finally:
@@ -173,6 +193,7 @@ class TransferLearner(Learner):
             twin.__dict__.pop(callback.name, None)
         twin._end_cleanup()
         twin.dls, twin.opt, twin.scaler, twin.loss_grad, twin.cbs = self.dls.new_empty(), None, None, None, L()
+        twin.step_graph = None
         twin.path = twin.dls.path = Rebuilt(Path)
         twin.logger = _print_epoch
         twin.settings = portable_settings(self.settings)
@@ -199,7 +220,7 @@ def transfer_learner(
     `views=N` reuses N augmented copies of each photo, so that frozen layers run N times and not once an epoch.
     """
     dls, chosen = adapt_loaders(dls, {**settings, "views": views, **({"backbone": backbone} if backbone else {})})
-    if "label_smoothing" not in settings and chosen.label_smoothing == Settings().label_smoothing:
+    if "label_smoothing" not in chosen.model_fields_set:
         chosen = chosen.model_copy(update={"label_smoothing": _UNCALIBRATED_SMOOTHING})
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(chosen.seed)

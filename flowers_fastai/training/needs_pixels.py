@@ -1,4 +1,4 @@
-"""When the prefix cache must step aside."""
+"""When the prefix cache and the CUDA graph must step aside."""
 
 from typing import Any
 
@@ -30,6 +30,16 @@ def needs_pixels(dl: Any, network: Any, callbacks: list[Any], training: bool) ->
         or any(module.training for module in skipped)
         or any(skipped.intersection(module.modules()) for module in hooked)
         or any(_may_look(callback, training) for callback in callbacks)
+    )
+
+
+def needs_each_step(network: Any, callbacks: list[Any]) -> bool:
+    """True unless nothing could watch or change the model between two training batches."""
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return (
+        not (isinstance(network, Network) and network.can_split)
+        or any(getattr(module, kind) for module in network.modules() for kind in hooks)
+        or any(_may_look(callback, training=True) for callback in callbacks)
     )
 
 

@@ -86,8 +86,12 @@ def calibrate(learn: Any, valid: Outputs | None = None) -> Calibration:
     valid = valid or model_outputs(learn, learn.dls.valid)
     if not np.isfinite(valid.logits).all():
         raise FlowersError("The model's outputs are not finite: its training diverged. Lower the learning rate.")
-    known = model_outputs(learn, _known_photos(learn.dls), reused=True)
-    return Calibration.fit(valid.logits, valid.labels, valid.features, known.features)
+    return Calibration.fit(valid.logits, valid.labels, valid.features, known_features(learn))
+
+
+def known_features(learn: Any) -> list[Floats]:
+    """What a new photo is compared with, to tell whether it is unknown."""
+    return model_outputs(learn, _known_photos(learn.dls), reused=True).features
 
 
 def _known_photos(dls: Any) -> Any:

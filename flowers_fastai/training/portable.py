@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..settings import MachineSettings, Settings, make_settings
+from ..settings import LOCAL, Settings, make_settings
 
 
 class Rebuilt:
@@ -17,5 +17,4 @@ class Rebuilt:
 
 
 def portable_settings(settings: Settings) -> Any:
-    local = {"data", "data_dir", "from_run", "weights", *MachineSettings.model_fields} - {"accelerate"}
-    return Rebuilt(make_settings, settings.model_dump(mode="json", exclude=local))
+    return Rebuilt(make_settings, settings.model_dump(mode="json", exclude=LOCAL - {"accelerate"}))

@@ -13,8 +13,11 @@ from fastai.callback.core import Callback, CancelFitException
 from ..backbones.network import Network
 from ..seeds import derive_seed
 from ..settings import Schedule, Settings
+from ..terminal import counted
 from .checkpoints import Checkpoint
 from .learner import TransferLearner
+
+_HEAD_VIEWS = 2  # Each costs a pass through the whole backbone, and a linear head gains little from more.
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,22 @@ class Recipe:
         if str(self.unfreeze_from).lstrip("-").isdigit():
             number = int(self.unfreeze_from)
             what = f"from layer {number}" if number > 0 else f"the last {-number} layers"
-        rate = f"slice({self.lr.start:g}, {self.lr.stop:g})" if isinstance(self.lr, slice) else f"{self.lr:g}"
-        return f"{self.epochs} epochs, {what}, at {rate}"
+        if isinstance(self.lr, list):
+            rate = f"{self.lr[0]:g}, and the head at {self.lr[-1]:g}"
+        else:
+            rate = f"slice({self.lr.start:g}, {self.lr.stop:g})" if isinstance(self.lr, slice) else f"{self.lr:g}"
+        return f"{counted(self.epochs, 'epoch')}, {what}, at {rate}"
 
 
 def feature_extraction(settings: Settings) -> Recipe:
-    return Recipe(
-        settings.head_epochs, "head", settings.head_lr, settings.head_schedule, settings.views, settings.dropout
-    )
+    views = min(settings.views, _HEAD_VIEWS) if settings.head_views is None else settings.head_views
+    return Recipe(settings.head_epochs, "head", settings.head_lr, settings.head_schedule, views, settings.dropout)
 
 
 def fine_tuning(settings: Settings, network: Network) -> Recipe:
-    rates = slice(settings.backbone_lr or network.peak_rate, settings.finetune_lr)
+    rates: Any = slice(settings.backbone_lr, settings.finetune_lr)
+    if not settings.backbone_lr:
+        rates = [settings.finetune_lr * network.rate_share] * 3 + [settings.finetune_lr]
     return Recipe(
         settings.finetune_epochs,
         settings.unfreeze_place,
@@ -96,9 +103,8 @@ def follow(
     """Fits `learn`, going on from `resume_point` if that exists."""
     learn.unfreeze_from(recipe.unfreeze_from)
     learn.views, learn.model.dropout.p = recipe.views, recipe.dropout
-    with torch.no_grad():  # A head fitted to the end leaves too little gradient for the backbone to learn from.
-        for weight in learn.model.fc.parameters():
-            weight.mul_(recipe.head_keep)
+    # A head fitted to the end leaves too little gradient for the backbone to learn from.
+    learn.model.scale_head(recipe.head_keep)
     checkpoint = Checkpoint(resume_point, keep_best)
     done = checkpoint.resume(learn)
     cbs = [SeedEpochs(derive_seed(learn.settings.seed, name)), StopIfDiverged(), checkpoint, *callbacks]

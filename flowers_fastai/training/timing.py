@@ -13,7 +13,7 @@ from .learner import TransferLearner
 from .recipes import Recipe
 
 _PHOTOS = 8
-_TRAINING_COST = 3.6  # A forward pass, two for the gradients, and the update.
+_TRAINING_COST = 3.2  # A forward pass, two for the gradients, and the update.
 _LOADING_SECONDS = 0.0015
 _EPOCH_SECONDS = 0.2
 

@@ -10,9 +10,11 @@ import optuna
 from fastai.callback.core import Callback, CancelFitException
 
 from ..datasets.photo_set import PhotoSet
-from ..settings import MachineSettings, Settings
+from ..settings import LOCAL, Settings
 from .learner import TransferLearner
 from .recipes import follow, from_trial
+
+_HIGHEST_RATE = 2e-3
 
 
 class PruneTrial(Callback):
@@ -44,8 +46,8 @@ class PruneTrial(Callback):
             raise optuna.TrialPruned("below the median")
 
 
-def suggest(trial: optuna.Trial, settings: Settings, peak_rate: float) -> dict[str, Any]:
-    highest = settings.search_lr_max or max(2 * peak_rate, settings.search_lr_min or 0)
+def suggest(trial: optuna.Trial, settings: Settings, rate_share: float) -> dict[str, Any]:
+    highest = settings.search_lr_max or max(_HIGHEST_RATE * rate_share, settings.search_lr_min or 0)
     trial.suggest_float("lr_fc", 1e-4, 1e-2, log=True)
     trial.suggest_float("lr_backbone", settings.search_lr_min or highest / 20, highest, log=True)
     trial.suggest_float("dropout", 0.2, 0.6)
@@ -60,7 +62,7 @@ def run_trial(
     callbacks: Sequence[Callback],
 ) -> float:
     """Mean per-class accuracy on validation after the last epoch; NaN if the training diverged."""
-    recipe = from_trial(learn.settings, suggest(trial, learn.settings, learn.model.peak_rate))
+    recipe = from_trial(learn.settings, suggest(trial, learn.settings, learn.model.rate_share))
     file = resume_point(f"trial-{trial.number}") if resume_point else None
     follow(recipe, learn, "trial", file, [PruneTrial(trial), *callbacks], keep_best=False)
     last = learn.history[-1]
@@ -69,5 +71,4 @@ def run_trial(
 
 def study_identity(settings: Settings, photos: PhotoSet) -> dict[str, Any]:
     """What two workers must share for their trials to be comparable."""
-    local = {"data", "data_dir", "from_run", "weights", *MachineSettings.model_fields}
-    return {"photos": photos.fingerprint(), **settings.model_dump(mode="json", exclude=local)}
+    return {"photos": photos.fingerprint(), **settings.model_dump(mode="json", exclude={*LOCAL, "refit"})}

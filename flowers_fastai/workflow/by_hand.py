@@ -17,7 +17,7 @@ from ..errors import UsageError
 from ..report.page import write_report
 from ..runs.folder import RunFolder
 from ..runs.records import STAGES, StageName
-from ..settings import Settings
+from ..settings import MODEL_SHAPE, Settings
 from ..trained import Run
 from ..training.checkpoints import load_weights
 from ..training.learner import TransferLearner, transfer_learner
@@ -53,7 +53,7 @@ def load_stage(
         raise UsageError(f'"{run}" has no stage "{stage}".')
     if folder.metrics().classes != [str(name) for name in dls.vocab]:
         raise UsageError(f'"{run}" was trained on other classes than these loaders have.')
-    saved = folder.settings().model_dump(include={"backbone", "image_size", "resize"})
+    saved = folder.settings().model_dump(include=MODEL_SHAPE)
     learn = transfer_learner(dls, views=views, **{**saved, **settings, "weights": "random"})
     load_weights(learn, folder.weights(stage))
     learn.history = folder.logs().get(stage, [])

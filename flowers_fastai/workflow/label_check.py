@@ -18,7 +18,7 @@ def wrong_labels(data: PhotoSet, settings: Settings) -> list[Finding]:
         for path, vector in BackboneClassifier(settings).embed(photo.path for photo in data.photos):
             if isinstance(vector, PhotoError):
                 raise vector.about(path)
-            vectors.append(vector)
+            vectors.append(vector.astype(np.float16))
             tracker.update("embed", len(vectors) / count, f"{len(vectors):,} of {count:,} photos")
     numbers = {name: number for number, name in enumerate(data.classes)}
     suspicion, suggested = suspect_labels(np.stack(vectors), np.array([numbers[photo.label] for photo in data.photos]))

@@ -10,14 +10,14 @@ from ..errors import FlowersError
 from ..files import size_of
 from ..hardware import describe_device
 from ..runs.folder import RunFolder
-from ..runs.records import STAGE_TITLES
-from ..terminal import duration, say
+from ..runs.records import REFIT, STAGE_TITLES
+from ..terminal import counted, duration, say
 from ..training.learner import unsplittable_note
 from ..training.recipes import from_trial
 from .trainer import Trainer
 
 _LONG_SECONDS = 15 * 60
-_UNPRUNED_SHARE = 0.75
+_UNPRUNED_SHARE = 0.6
 _EXPORT_SECONDS = 10
 _LISTED = 20
 
@@ -36,7 +36,7 @@ def describe_data(photos: PhotoSet) -> None:
 def check_disk(trainer: Trainer) -> None:
     """Two copies of the model for each stage, the export, and two resume points of four copies each."""
     model = sum(tensor.nbytes for tensor in trainer.network.state_dict().values())
-    stages = len(trainer.recipes) + bool(trainer.settings.trials)
+    stages = len(trainer.recipes) + bool(trainer.settings.trials) + trainer.settings.refit
     path = trainer.folder.path.absolute()
     needed = model * (2 * stages + 1 + 8 * (stages > 1)) - (size_of(path) if path.exists() else 0)
     free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
@@ -64,9 +64,13 @@ def announce(trainer: Trainer) -> dict[str, float]:
         expected[stage] = timing.fit(recipe)
     expected["feature_extract"] += timing.whole_model(min(2048, len(trainer.dls.train_ds)))
     if settings.trials:
-        trials = f"{settings.trials} trials of {settings.trial_epochs} epochs"
-        say(f"Plan    Search: {trials}, then {settings.retrain_epochs} epochs with the best")
+        trials = f"{counted(settings.trials, 'trial')} of {counted(settings.trial_epochs, 'epoch')}"
+        say(f"Plan    Search: {trials}, then {counted(settings.retrain_epochs, 'epoch')} with the best")
         expected |= {"search": search_seconds(trainer), "best_optuna": _typical_fit(trainer, retrain=True)}
+    if settings.refit and not metrics.refit:
+        photos = len(trainer.dls.train_ds), len(trainer.dls.valid_ds)
+        say(f"Plan    Refit: the winning stage again, on {sum(photos):,} photos")
+        expected[REFIT] = list(expected.values())[-1] * sum(photos) / photos[0]
     expected["test"] = _EXPORT_SECONDS + timing.whole_model(len(trainer.photos.split("test")))
     left = {phase: seconds for phase, seconds in expected.items() if phase not in metrics.stages}
     if metrics.search:
@@ -93,7 +97,7 @@ def _typical_fit(trainer: Trainer, retrain: bool) -> float:
 def conclude(folder: RunFolder) -> None:
     metrics = folder.metrics()
     if metrics.test and metrics.chosen:
-        say(f"\nChosen: {STAGE_TITLES[metrics.chosen].lower()}")
+        say(f"\nChosen: {STAGE_TITLES[metrics.chosen].lower()}{', refitted' * metrics.refitted}")
         say(f"Test:   {metrics.data.name}, {metrics.test}")
     run = shlex.quote(folder.path.as_posix())
     say(f"Report: {folder.report}\nNext:   flowers predict {run} PHOTO\n        flowers view {run}")

@@ -4,6 +4,7 @@ import copy
 import math
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from fastai.callback.core import Callback
 from ..backbones.build import build_network
 from ..backbones.catalogue import preprocessing_for
 from ..backbones.network import Network
-from ..batches.loaders import loaders_for
+from ..batches.loaders import PhotoLoaders, loaders_for
 from ..datasets.photo_set import PhotoSet
 from ..errors import FlowersError, UsageError
 from ..runs.folder import RunFolder
-from ..runs.records import STAGE_TITLES, Epoch, SearchRecord, StageName
+from ..runs.records import REFIT, STAGE_TITLES, Epoch, RefitRecord, SearchRecord, StageName
 from ..settings import Settings
 from ..terminal import Tracker, duration, say
 from ..training import recipes
@@ -27,7 +28,7 @@ from ..training.learner import TransferLearner
 from ..training.studies import NoTrialCompleted, SharedStudy, counted_trials, summarise_study
 from ..training.timing import Timing
 from ..training.trials import run_trial, study_identity
-from .recording import publish, record_stage
+from .recording import publish, record_refit, record_stage
 
 
 class Watch(Callback):
@@ -69,26 +70,33 @@ class Trainer:
         if self.dls.train.bs < 2:
             raise FlowersError(f'"{photos.name}" has one training photo. Add more.')
 
-    def learner(self, stage: StageName | None = None) -> TransferLearner:
-        """With a recorded stage's weights, or with those that the run starts from."""
-        learn = TransferLearner(self.dls, copy.deepcopy(self.network), self.settings)
-        if stage:
-            load_weights(learn, self.folder.weights(stage))
+    def learner(self, weights: str | None = None, dls: PhotoLoaders | None = None) -> TransferLearner:
+        """With the weights of a recorded stage or of the refit, or with those that the run starts from."""
+        learn = TransferLearner(self.dls if dls is None else dls, copy.deepcopy(self.network), self.settings)
+        if weights:
+            load_weights(learn, self.folder.weights(weights))
         return learn
 
     @cached_property
     def timing(self) -> Timing:
         return Timing(self.learner(), preprocessing_for(self.settings).size)
 
+    def is_due(self, stage: StageName) -> bool:
+        done, enough = self.folder.metrics().stages, self.settings.good_enough
+        if stage not in done and enough and any(other.valid_mean_class_accuracy >= enough for other in done.values()):
+            say(f"{STAGE_TITLES[stage]}: skipped, since validation has reached {enough:.1%}")
+            return False
+        return stage not in done
+
     def extract_features(self) -> None:
-        learn = self.learner()
+        learn = self._start_of("feature_extract")
         later = self.recipes["finetuned"].unfreeze_from if "finetuned" in self.recipes else "head"
         learn.prefix_cache.also_keep = {self.network.cut(self.network.first_layer(later))}
-        self._fit("feature_extract", self.recipes["feature_extract"], learn)
+        self._fit("feature_extract", learn)
         learn.prefix_cache.also_keep = set()
 
     def fine_tune(self) -> None:
-        self._fit("finetuned", self.recipes["finetuned"], self.learner("feature_extract"))
+        self._fit("finetuned", self._start_of("finetuned"))
 
     def search_and_retrain(self, storage: str | None) -> None:
         if not self.folder.metrics().search:
@@ -102,9 +110,24 @@ class Trainer:
         found = self.folder.metrics().search
         assert found
         say(describe_search(found))
-        self._fit(
-            "best_optuna", recipes.from_trial(self.settings, found.best_params, retrain=True), self._trial_learner()
-        )
+        self._fit("best_optuna", self._start_of("best_optuna"))
+
+    def refit(self) -> None:
+        """Trains the winning stage again, on the training and the validation photos."""
+        stage = self.folder.metrics().best_stage()
+        recipe, final = self._recipe_of(stage), self.learner(stage)
+        final.prefix_cache.tables.clear()  # The wider loaders have a cache of their own.
+        learn = self._start_of(stage, loaders_for(_widened(self.photos), self.settings))
+        watch = Watch(lambda share, _: self.tracker.update(REFIT, share, STAGE_TITLES[REFIT]))
+        recipes.follow(recipe, learn, REFIT, self.folder.resume_point(REFIT), [watch], keep_best=False)
+        learn.prefix_cache.tables.clear()
+        final.model.load_state_dict(learn.model.state_dict())
+        seconds = sum(epoch.seconds for epoch in learn.history)
+        record = RefitRecord(stage=stage, photos=len(learn.dls.train_ds), seconds=seconds, epochs=len(learn.history))
+        if record_refit(self.folder, record, final):
+            say(f"Refit: {STAGE_TITLES[stage].lower()} on {record.photos:,} photos, in {duration(seconds)}")
+        else:
+            say("The refit did worse on photos that it trained on than the stage did without them, and is not kept.")
 
     def open_study(self, storage: Path | str) -> SharedStudy:
         name = "search" if isinstance(storage, Path) else f"flowers-{self.folder.metrics().id}"
@@ -122,25 +145,40 @@ class Trainer:
             )
             if owns_folder:
                 self.folder.drop_resume_points(keep=f"trial-{trial.number}")
-            return run_trial(trial, self._trial_learner(), self.folder.resume_point if owns_folder else None, [watch])
+            resume_point = self.folder.resume_point if owns_folder else None
+            return run_trial(trial, self._start_of("best_optuna"), resume_point, [watch])
 
         study.work(objective, total, worker=self.folder.metrics().id if owns_folder else uuid.uuid4().hex)
         self.tracker.update("search", 1, "Search")
 
-    def publish(self, stage: StageName) -> None:
-        self.tracker.update("test", 0, "Exporting")
+    def publish(self, stage: StageName, refitted: bool = False) -> None:
+        self.tracker.update("test", 0, "Testing")
         publish(
-            self.folder, stage, self.learner(stage), True, lambda share: self.tracker.update("test", share, "Testing")
+            self.folder,
+            stage,
+            self.learner(stage),
+            test=True,
+            on_batch=lambda share: self.tracker.update("test", share, "Testing" if share < 1 else "Exporting"),
+            refit=self.learner(REFIT) if refitted else None,
         )
 
-    def _trial_learner(self) -> TransferLearner:
-        learn = self.learner("feature_extract")  # Its backbone is the one that the run started from.
-        if self.settings.search_head == "fresh":
+    def _recipe_of(self, stage: StageName) -> recipes.Recipe:
+        if stage in self.recipes:
+            return self.recipes[stage]
+        found = self.folder.metrics().search
+        assert found
+        return recipes.from_trial(self.settings, found.best_params, retrain=True)
+
+    def _start_of(self, stage: StageName, dls: PhotoLoaders | None = None) -> TransferLearner:
+        """Later stages start from the first, whose backbone is the one that the run started from."""
+        learn = self.learner(None if stage == "feature_extract" else "feature_extract", dls)
+        if stage == "best_optuna" and self.settings.search_head == "fresh":
             torch.manual_seed(self.settings.seed)
-            learn.model.fc.reset_parameters()
+            learn.model.reset_head()
         return learn
 
-    def _fit(self, stage: StageName, recipe: recipes.Recipe, learn: TransferLearner) -> None:
+    def _fit(self, stage: StageName, learn: TransferLearner) -> None:
+        recipe = self._recipe_of(stage)
         title, share_done = STAGE_TITLES[stage], self.timing.share_done(recipe)
         watch = Watch(
             lambda share, text: self.tracker.update(stage, share_done(share), f"{title}, {text}"),
@@ -153,6 +191,12 @@ class Trainer:
         self.folder.drop_resume_points()
         diverged = f" (diverged in epoch {record.epochs})" if not math.isfinite(learn.history[-1].train_loss) else ""
         say(f"{title}: validation {record.valid_accuracy:.1%}, in {duration(record.seconds)}{diverged}")
+
+
+def _widened(photos: PhotoSet) -> PhotoSet:
+    """An epoch has to end with a validation pass, so two photos stand in for one. They steer nothing."""
+    training = [replace(photo, split="train") for photo in photos.photos if photo.split != "test"]
+    return replace(photos, photos=[*training, *photos.split("valid")[:2]])
 
 
 def describe_search(found: SearchRecord) -> str:

@@ -1,0 +1,69 @@
+"""How much memory there is for caches, and how the allocator treats the rest."""
+
+import ctypes
+import gc
+import platform
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import psutil
+import torch
+
+_MAX_BUDGET = 4_600_000_000
+_WORKING_MEMORY = 2_000_000_000
+_SLACK = 750_000_000
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+
+
+def memory_budget(device: torch.device) -> int:
+    """The bytes that a cache may take, with room left for training and for the user's other programs."""
+    if device.type == "cuda":
+        return _share_of(torch.cuda.mem_get_info(device)[0])
+    used = psutil.Process().memory_info().rss
+    free = min([psutil.virtual_memory().available, *(limit - used for limit in _container_limits())])
+    return min(_share_of(free), _MAX_BUDGET)
+
+
+def _share_of(free: int) -> int:
+    # The floor holds a head's features, which save the most for the least.
+    return max(free // 20, int(0.6 * (free - _WORKING_MEMORY)), 0)
+
+
+def _container_limits() -> list[int]:
+    """A container's or a batch job's limit does not show in the machine's figures."""
+    limits = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        own = PurePosixPath(group.lstrip("/"))
+        for place in (own, *own.parents) if controller in _LIMIT_FILES else ():
+            with suppress(OSError, ValueError):
+                limits.append(int((_CGROUPS / controller / place / _LIMIT_FILES[controller]).read_text()))
+    return limits
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so each step would fault all its pages in again."""
+    if libc := _glibc():
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_unused_memory() -> None:
+    """Between fits. A dropped Learner lives on in a cycle with its callbacks, and leaves holes in the heap."""
+    gc.collect()
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
+def trim_if_grown(budget: int) -> None:
+    """Between epochs. Freed blocks are not always reused, so the heap can creep up through a long fit."""
+    if (libc := _glibc()) and psutil.Process().memory_info().rss > budget + _WORKING_MEMORY + _SLACK:
+        libc.malloc_trim(0)
