@@ -18,11 +18,10 @@ lint: .venv/.installed-dev
 notebooks: .venv/.installed-dev
 	$(BIN)/python notebooks/execute.py
 
-# RUN is a finished ResNet-50 run on Flowers102.
-RUN ?= exports/flowers102-resnet50-default
+DATA_DIR ?= data
 bench: .venv/.installed
-	$(BIN)/python benchmarks/training_speed.py $(RUN)
-	$(BIN)/python benchmarks/answer_speed.py $(RUN)
+	$(BIN)/python benchmarks/peers/compare.py --data-dir $(DATA_DIR)
+	$(BIN)/python benchmarks/peers/answers.py exports/bench/run
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -26,7 +26,7 @@ def agreement(run):
 
     photos = run.folder.photos().split("test")
     paths, true = [photo.path for photo in photos], np.array([photo.label for photo in photos])
-    learn = load_learner(run.folder.learner(run.metrics["chosen"]))
+    learn = load_learner(run.folder.learner("refit" if run.metrics["refitted"] else run.metrics["chosen"]))
     learners = np.array(run.classes)[learn.get_preds(dl=learn.dls.test_dl(paths))[0].argmax(dim=1)]
     print(f"Learner, {learn.precision}: accuracy {(learners == true).mean():.2%}", flush=True)
     for file in filter(Path.exists, (run.folder.onnx, run.folder.variant(int8=True, plain=False))):

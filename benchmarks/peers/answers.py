@@ -1,4 +1,4 @@
-"""Answering beside stock fastai: python benchmarks/answer_speed.py RUN, a ResNet-50 run on Flowers102."""
+"""Answering beside stock fastai: python benchmarks/peers/answers.py RUN, a ResNet-50 run on Flowers102."""
 
 import subprocess
 import sys
@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
 from fastai.torch_core import trainable_params
-from stock import stock_learner
+from safetensors.torch import load_file
+from stock_fastai import stock_learner
 
 from flowers_fastai import load
 from flowers_fastai.workflow.exporting import export_run
@@ -44,7 +46,8 @@ def main(path):
     files = {"fp32": run.folder.onnx, "int8": int8 if int8.exists() else export_run(path, int8=True)}
     ours = {name: load(file) for name, file in files.items()}
     photos = [photo.path for photo in run.folder.photos().split("test")[::6][:1000]]
-    learn = stock_learner(path, run.metrics["chosen"])
+    table = pd.read_csv(path / "splits.csv").query("split != 'test'")
+    learn = stock_learner(table, run.classes, load_file(run.folder.weights(run.metrics["chosen"])))
     learn.splitter = trainable_params  # A new process could not import ours, and answering needs none.
 
     def warm(predict):
