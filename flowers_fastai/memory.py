@@ -12,7 +12,7 @@ import torch
 
 _MAX_BUDGET = 4_600_000_000
 _WORKING_MEMORY = 2_000_000_000
-_SLACK = 750_000_000
+_SLACK = 400_000_000
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
@@ -59,11 +59,25 @@ def keep_freed_memory() -> None:
 def release_unused_memory() -> None:
     """Between fits. A dropped Learner lives on in a cycle with its callbacks, and leaves holes in the heap."""
     gc.collect()
-    if libc := _glibc():
-        libc.malloc_trim(0)
+    heap_watch.trim()
 
 
-def trim_if_grown(budget: int) -> None:
-    """Between epochs. Freed blocks are not always reused, so the heap can creep up through a long fit."""
-    if (libc := _glibc()) and psutil.Process().memory_info().rss > budget + _WORKING_MEMORY + _SLACK:
-        libc.malloc_trim(0)
+class _HeapWatch:
+    """A small result that is kept can pin a large freed block, so the heap creeps up through a long pass."""
+
+    _level: int | None = None
+    """What one batch needs: the process's size after the first since the last trim."""
+
+    def after_batch(self) -> None:
+        size = psutil.Process().memory_info().rss
+        self._level = min(self._level or size, size)
+        if size > self._level + _SLACK:
+            self.trim()
+
+    def trim(self) -> None:
+        self._level = None
+        if libc := _glibc():
+            libc.malloc_trim(0)
+
+
+heap_watch = _HeapWatch()

@@ -1,6 +1,7 @@
-import errno
 import os
 import random
+import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -84,20 +85,37 @@ def test_a_run_killed_at_random_moments_finishes_the_same(photos, unbroken, tmp_
         assert_same(out, unbroken)
 
 
-def test_a_disk_that_fills_gives_one_message_and_the_run_goes_on_later(photos, unbroken, flowers, monkeypatch):
-    moments, failures, sync = random.Random(1), 0, os.fsync
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small disk")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
-    def fill(descriptor):
-        if moments.random() < 0.06 and failures < 2 * KILLS:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        sync(descriptor)
 
-    monkeypatch.setattr(os, "fsync", fill)
-    while (result := flowers("train", photos, *flags(out="run", **SCHEDULE))).status:
-        assert result.err.splitlines()[-1].startswith('Error: "') and "No space left" in result.err
-        failures += 1
-    assert failures >= 3
-    assert_same("run", unbroken)
+def test_a_disk_that_fills_gives_one_message_and_the_run_goes_on_later(
+    photos, unbroken, flowers, small_disk, monkeypatch
+):
+    moments, filler, failures, rename = random.Random(1), small_disk / "filler", 0, Path.replace
+
+    def rename_then_fill(source, target):
+        rename(source, target)
+        if failures < KILLS and (filler.exists() or moments.random() < 0.025):
+            with filler.open("ab") as file:
+                file.write(bytes(shutil.disk_usage(small_disk).free))
+
+    monkeypatch.setattr(Path, "replace", rename_then_fill)
+    while failures < KILLS:
+        monkeypatch.setenv("FLOWERS_CACHE", str(small_disk / "cache"))
+        while (result := flowers("train", photos, *flags(out=small_disk / "run", **SCHEDULE))).status:
+            assert re.fullmatch("Error: .*(No space left|is full|MB free).*", result.err.splitlines()[-1])
+            filler.unlink()
+            failures += 1
+        assert_same(small_disk / "run", unbroken)
+        filler.unlink(missing_ok=True)
+        for name in ("run", "cache"):
+            shutil.rmtree(small_disk / name)
 
 
 def test_a_second_process_is_told_and_two_runs_share_a_cache(photos, unbroken, flowers, tmp_path):

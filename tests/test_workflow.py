@@ -194,10 +194,10 @@ def test_the_test_split_is_not_read_before_the_model_is_chosen(monkeypatch):
             photo.path.rename(photo.path.with_suffix(".hidden"))
         extract(self)
 
-    def bring_them_back(self, stage):
+    def bring_them_back(self, stage, refitted):
         for path in data.glob("*/*.hidden"):
             path.rename(path.with_suffix(".jpg"))
-        publish(self, stage)
+        publish(self, stage, refitted)
 
     extract = Trainer.extract_features
     monkeypatch.setattr(Trainer, "extract_features", hide_test_photos)

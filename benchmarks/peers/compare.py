@@ -33,7 +33,7 @@ AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def machine_speed():
-    """Billions of operations a second. A shared machine's can halve within an hour, and the ratios then mean nothing."""
+    """Billions of operations a second. A shared machine's can halve within an hour, which voids the ratios."""
     square = torch.ones(1024, 1024)
     return 2 * 1024**3 / median(timeit.repeat(lambda: square @ square, number=1, repeat=50)) / 1e9
 

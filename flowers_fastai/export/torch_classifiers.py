@@ -20,7 +20,7 @@ from ..errors import FlowersError, UsageError
 from ..evaluation.calibration import Floats, softmax
 from ..hardware import autocast, pick_device, pick_precision
 from ..inference.classifier import Classifier
-from ..memory import keep_freed_memory
+from ..memory import heap_watch, keep_freed_memory
 from ..photos import PhotoSource, Pixels, open_photo
 from ..preprocessing import Preprocessing
 from ..settings import Settings
@@ -57,6 +57,7 @@ class LearnerClassifier(Classifier):
 
     def _outputs(self, batch: Pixels) -> tuple[Floats, list[Floats]]:
         with self._lock, torch.no_grad(), watching_features(self._model) as features:
+            heap_watch.after_batch()
             pixels = self._dl.after_batch(TensorImage(torch.from_numpy(batch.copy()).permute(0, 3, 1, 2)))
             return self._model(pixels.as_subclass(Tensor)).numpy(), [depth.numpy() for depth in features]
 
@@ -96,6 +97,7 @@ class BackboneClassifier(Classifier):
                 .cpu()
                 .numpy()
             )
+            heap_watch.after_batch()
         return result
 
     def score(self, batch: Pixels) -> tuple[Floats, NDArray[np.bool_]]:

@@ -29,7 +29,7 @@ from ..batches.loaders import adapt_loaders
 from ..evaluation.calibration import Calibration
 from ..files import write_file
 from ..hardware import autocast, pick_precision
-from ..memory import keep_freed_memory, memory_budget, release_unused_memory, trim_if_grown
+from ..memory import heap_watch, keep_freed_memory, memory_budget, release_unused_memory
 from ..runs.records import Epoch
 from ..settings import Settings
 from .callbacks import KeepHistory, LossScaling, Recorder
@@ -158,9 +158,9 @@ class TransferLearner(Learner):
             self.entry_block, batches = self.batches_of(dl, self.cbs)
             if self.training:
                 self.step_graph = self._fitting_graph()
-                trim_if_grown(self.prefix_cache.budget)
             for number, batch in enumerate(batches):
                 self.one_batch(number, batch)
+                heap_watch.after_batch()
         finally:
             self.entry_block = 0
             if isinstance(dl, FastDL):

@@ -18,6 +18,7 @@ from ..errors import FlowersError
 from ..evaluation.calibration import Calibration, Floats
 from ..evaluation.confusion import Confusion
 from ..evaluation.scores import Scores, score
+from ..memory import heap_watch
 from .learner import TransferLearner
 
 _KNOWN_PHOTOS = 2048
@@ -74,6 +75,7 @@ def model_outputs(
             x = x.as_subclass(Tensor).to(next(learn.model.parameters()).device)
             logits = learn.logits(x, entry_block) if is_ours else learn.model(x)
             rows.append([part.cpu().numpy() for part in (y, logits.float(), *features)])
+            heap_watch.after_batch()
             if on_batch:
                 on_batch(number / len(dl))
     labels, all_logits, *depths = map(np.concatenate, zip(*rows, strict=True))
