@@ -38,6 +38,9 @@ class Tracker:
         self._began = self._last_line = time.monotonic()
         self._task = bar.add_task("", total=1, left="") if bar else None
 
+    def skip(self, *phases: str) -> None:
+        self._expected = {phase: seconds for phase, seconds in self._expected.items() if phase not in phases}
+
     def update(self, phase: str, share: float, text: str) -> None:
         if phase not in self._expected:
             return

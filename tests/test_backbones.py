@@ -13,7 +13,9 @@ from support import SMALL, flags
 from flowers_fastai import ExportOnnx, FlowersError, load, transfer_learner
 from flowers_fastai.backbones.build import build_network
 from flowers_fastai.backbones.catalogue import preprocessing_for
-from flowers_fastai.settings import Settings
+from flowers_fastai.export.torch_classifiers import BackboneClassifier
+from flowers_fastai.settings import Settings, make_settings
+from flowers_fastai.training.outputs import watching_features
 
 FAMILIES = {
     "resnetv2_18": "stages.3",
@@ -80,3 +82,12 @@ def test_layers_are_listed_with_groups_and_state(flowers):
     lines = [line.split() for line in flowers("layers", "--unfreeze-last", 2).out.splitlines()[1:]]
     assert lines[0] == ["1", "conv1", "Conv2d", "early", "9,408", "frozen"]
     assert [line[1] for line in lines if line[-1] == "trainable"] == ["layer4.2.conv3", "layer4.2.bn3", "fc"]
+
+
+def test_a_transformers_features_do_not_keep_its_tokens_alive():
+    settings = make_settings({"backbone": "test_vit", "weights": "random", "image_size": 64, "precision": "fp32"})
+    network = build_network(settings, 3).eval()
+    with torch.no_grad(), watching_features(network) as features:
+        network(torch.zeros(2, 3, 64, 64))
+    embedded = BackboneClassifier(settings).features(np.zeros((2, 64, 64, 3), np.uint8)).base
+    assert all(kept.untyped_storage().nbytes() == kept.nbytes for kept in (*features, embedded))

@@ -91,13 +91,10 @@ class BackboneClassifier(Classifier):
         mean, std = np.float32(self._preprocessing.mean), np.float32(self._preprocessing.std)  # type: ignore[arg-type]
         pixels = torch.from_numpy((batch / np.float32(255) - mean) / std).permute(0, 3, 1, 2).to(self._device)
         with self._lock, torch.no_grad(), autocast(self._device, self._precision):
-            result: Floats = (
-                self._model.forward_head(self._model.forward_features(pixels), pre_logits=pre_logits)
-                .float()
-                .cpu()
-                .numpy()
-            )
+            output = self._model.forward_head(self._model.forward_features(pixels), pre_logits=pre_logits)
             heap_watch.after_batch()
+        # A class token is a view, which would keep all the batch's tokens alive.
+        result: Floats = output.to("cpu", torch.float32, copy=True).numpy()
         return result
 
     def score(self, batch: Pixels) -> tuple[Floats, NDArray[np.bool_]]:

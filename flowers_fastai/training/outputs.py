@@ -49,7 +49,8 @@ def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
 
     def keep(depth: int, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         x = inputs[0].float()
-        seen[depth] = x if x.ndim == 2 else x.mean(dim=(2, 3) if x.ndim == 4 else 1)
+        # A class token is a view, which would keep all the batch's tokens alive.
+        seen[depth] = x.clone() if x.ndim == 2 else x.mean(dim=(2, 3) if x.ndim == 4 else 1)
 
     with ExitStack() as hooks:
         for depth, module in enumerate(watched):

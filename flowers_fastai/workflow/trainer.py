@@ -85,6 +85,7 @@ class Trainer:
         done, enough = self.folder.metrics().stages, self.settings.good_enough
         if stage not in done and enough and any(other.valid_mean_class_accuracy >= enough for other in done.values()):
             say(f"{STAGE_TITLES[stage]}: skipped, since validation has reached {enough:.1%}")
+            self.tracker.skip(stage, "search")
             return False
         return stage not in done
 
