@@ -5,14 +5,13 @@ python benchmarks/wide.py DATA_DIR OUT tiles COUNT CLASSES    tiles of 64 pixels
 python benchmarks/wide.py DATA_DIR OUT families               320 photos through each family of backbones
 python benchmarks/wide.py DATA_DIR OUT limits                 a photo and an archive past their limits
 
-Every command starts with empty caches, and is timed from outside.
+Every command starts with empty caches, and is timed from outside by GNU time.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
@@ -26,20 +25,14 @@ FAMILIES = ("resnet50", "mobilenetv2_100", "efficientnet_b0", "convnext_tiny.fb_
 
 
 def timed(title, *arguments, under=()):
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as progress:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [*under, sys.executable, "-m", "flowers_fastai", *map(str, arguments)],
-            stdout=subprocess.DEVNULL,
-            stderr=progress,
-            env={**os.environ, "FLOWERS_CACHE": cache},
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        progress.seek(0)
-        remarks = [line.strip() for line in progress if line.startswith(("Test:", "Error:"))]
-    failed = f"  FAILED ({os.waitstatus_to_exitcode(status)})" if status else ""
-    print(f"{title}: {seconds:.2f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB{failed}", *remarks, sep="  ", flush=True)
+    # GNU time, since a child of this process would inherit its peak of memory.
+    command = ["time", "-f", "%e %M", *under, sys.executable, "-m", "flowers_fastai", *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as cache:
+        result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "FLOWERS_CACHE": cache})
+    *lines, usage = result.stderr.splitlines()
+    seconds, kilobytes = usage.split()
+    remarks = [line for line in lines if line.startswith(("Test:", "Error:", "Command"))]
+    print(f"{title}: {seconds} s, {int(kilobytes) * 1024 / 1e9:.1f} GB", *remarks, sep="  ", flush=True)
 
 
 def every_command(folder, *model):
