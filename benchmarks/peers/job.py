@@ -23,6 +23,11 @@ class Fit:
     rates: list[float]
     head_keep: float = 1.0
 
+    @property
+    def fastai_rates(self):
+        """fastai wants one for each group, the early layers and other frozen ones included."""
+        return [self.rates[0]] * (len(GROUPS) + 1 - len(self.rates)) + self.rates
+
 
 @dataclass
 class Job:

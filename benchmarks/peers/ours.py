@@ -1,7 +1,7 @@
 """The job in this package, through fastai's `fit_one_cycle`."""
 
 from fastai.callback.core import Callback
-from job import GROUPS, serve
+from job import serve
 
 from flowers_fastai import image_dls, transfer_learner
 
@@ -14,10 +14,9 @@ def train(job, report):
     watch.order = 60
     for fit in job.fits:
         learn.freeze_to(-len(fit.rates))
-        for weight in learn.model.fc.parameters():
-            weight.data *= fit.head_keep
+        learn.model.scale_head(fit.head_keep)
         with learn.no_bar(), learn.no_logging():
-            learn.fit_one_cycle(fit.epochs, [fit.rates[0]] * (len(GROUPS) + 1 - len(fit.rates)) + fit.rates, cbs=watch)
+            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, cbs=watch)
 
 
 if __name__ == "__main__":

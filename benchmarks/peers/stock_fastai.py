@@ -2,7 +2,7 @@
 
 import torch
 from fastai.vision import all as fv
-from job import GROUPS, ON_GPU, pretrained_backbone, serve
+from job import ON_GPU, pretrained_backbone, serve
 from torchvision.models import resnet50
 
 
@@ -40,9 +40,8 @@ def train(job, report):
         learn.freeze_to(-len(fit.rates))
         for weight in learn.model.fc.parameters():
             weight.data *= fit.head_keep
-        rates = [fit.rates[0]] * (len(GROUPS) + 1 - len(fit.rates)) + fit.rates
         with learn.no_bar(), learn.no_logging():
-            learn.fit_one_cycle(fit.epochs, rates, cbs=watch)
+            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, cbs=watch)
 
 
 if __name__ == "__main__":
