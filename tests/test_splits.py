@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from PIL import Image, ImageEnhance
 from sklearn.datasets import load_digits
 from support import SMALL, draw_set, flags
 
+from flowers_fastai.datasets import duplicates
 from flowers_fastai.datasets.photo_set import Photo, PhotoSet
 from flowers_fastai.datasets.prepare import prepare_photos
 from flowers_fastai.datasets.scan import Scan
@@ -98,6 +100,17 @@ def test_plain_subjects_that_all_look_alike_still_split_evenly():
         Image.fromarray((pixels * 15).astype("uint8")).save(f"d/{label}/{number}.png")
     result = prepare_photos("d", Settings())
     assert all(24 <= count <= 36 for count in result.counts("test") + result.counts("valid"))
+
+
+def test_a_set_too_large_to_compare_all_pairs_still_shows_its_copies(monkeypatch):
+    random = np.random.default_rng(0)
+    originals = random.integers(20, 236, (1000, 8, 8, 3)).repeat(4, axis=1).repeat(4, axis=2)
+    thumbnails = np.uint8([*originals, *(originals[:200] + random.integers(-20, 20, originals[:200].shape))])
+    nearest, compared = duplicates._nearest, []
+    monkeypatch.setattr(duplicates, "_GROUP", 50)
+    monkeypatch.setattr(duplicates, "_nearest", lambda rows, group: compared.append(len(group)) or nearest(rows, group))
+    assert duplicates.similar_pairs(thumbnails) == [(number, 1000 + number) for number in range(200)]
+    assert max(compared) <= 50
 
 
 def test_audit_finds_each_kind_of_fault(flowers):

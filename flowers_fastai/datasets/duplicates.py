@@ -1,6 +1,7 @@
 """Finds photos that show the same shot: copies, re-encodings and bursts."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from PIL import Image
 
 from ..photos import Pixels, open_photo
 
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
 SIDE = 32
 _NEIGHBOURS = 4
 _MIN_LAYOUT = 0.8
@@ -17,7 +21,8 @@ _MIN_DETAIL = (0.8, 0.9, 0.97, 0.995)
 _LONGEST_BURST = 50
 _MAX_COLOUR_GAP = 40
 _SHIFT = 2
-_BLOCK_CELLS = 2**24
+_BLOCK_CELLS = 2**22
+_TREES, _GROUP = 4, 4096
 
 
 def thumbnail(path: Path) -> Pixels:
@@ -39,25 +44,52 @@ def similar_pairs(thumbnails: Pixels) -> list[tuple[int, int]]:
     return [(a, b) for a, b in candidates.tolist()]
 
 
-def _candidates(thumbnails: Pixels) -> NDArray[np.intp]:
+def _candidates(thumbnails: Pixels) -> Indices:
     count = len(thumbnails)
     cells = thumbnails.reshape(count, 4, SIDE // 4, 4, SIDE // 4, 3)
     coarse = cells.sum(axis=2, dtype=np.uint16).sum(axis=3, dtype=np.float32)
     layout = _unit((coarse - coarse.mean(axis=(1, 2), keepdims=True)).reshape(count, -1))
-    found = [np.empty((0, 2), np.intp)]
-    rows = max(1, _BLOCK_CELLS // max(count, 1))
-    for start in range(0, count, rows):
-        block = np.arange(start, min(start + rows, count))
-        similarity, own = layout[block] @ layout.T, np.arange(len(block))
-        similarity[own, block] = -1
+    first, second, similarity = map(np.concatenate, zip(*(_nearest(layout, m) for m in _groups(layout)), strict=True))
+    _, distinct = np.unique(first * count + second, return_index=True)
+    ranked = distinct[np.lexsort((-similarity[distinct], first[distinct]))]
+    best = ranked[np.arange(len(ranked)) - np.searchsorted(first[ranked], first[ranked]) < _NEIGHBOURS]
+    return np.unique(np.sort(np.stack([first[best], second[best]], axis=1), axis=1), axis=0)
+
+
+def _groups(layout: Floats) -> Iterator[Indices]:
+    """The photos to compare with each other: all, or look-alikes, so that time grows only with the count.
+
+    A large set is halved again and again along random directions. A pair that one such tree parts meets in another.
+    """
+    everyone, random = np.arange(len(layout)), np.random.default_rng(0)
+    if len(everyone) <= _TREES * _GROUP:
+        yield everyone
+        return
+    pending = [everyone] * _TREES
+    while pending:
+        if len(members := pending.pop()) <= _GROUP:
+            yield members
+        else:
+            a, b = layout[random.choice(members, 2, replace=False)]
+            pending += np.array_split(members[np.argsort(layout[members] @ (a - b), kind="stable")], 2)
+
+
+def _nearest(layout: Floats, members: Indices) -> tuple[Indices, Indices, Floats]:
+    """Each member, one of the few most like it, and how alike they are."""
+    found, own_layout = [], layout[members]
+    for block in np.array_split(np.arange(len(members)), math.ceil(len(members) ** 2 / _BLOCK_CELLS)):
+        similarity, rows = own_layout[block] @ own_layout.T, np.arange(len(block))
+        similarity[rows, block] = -1
         for _ in range(_NEIGHBOURS):
             nearest = similarity.argmax(axis=1)
-            found.append(np.stack([block, nearest], axis=1)[similarity[own, nearest] >= _MIN_LAYOUT])
-            similarity[own, nearest] = -1
-    return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+            found.append((members[block], members[nearest], similarity[rows, nearest]))
+            similarity[rows, nearest] = -1
+    first, second, alike = map(np.concatenate, zip(*found, strict=True))
+    close = alike >= _MIN_LAYOUT
+    return first[close], second[close], alike[close]
 
 
-def _detail_match(first: Pixels, second: Pixels) -> NDArray[np.float32]:
+def _detail_match(first: Pixels, second: Pixels) -> Floats:
     """The correlation of edges at the best small shift, or 0 where the colours differ."""
     colour_gap = np.abs(first.mean(axis=(1, 2)) - second.mean(axis=(1, 2))).max(axis=1)
     a, b = _edges(first), _edges(second)
@@ -71,13 +103,13 @@ def _detail_match(first: Pixels, second: Pixels) -> NDArray[np.float32]:
     return np.where(colour_gap <= _MAX_COLOUR_GAP, best, np.float32(0))
 
 
-def _edges(thumbnails: Pixels) -> NDArray[np.float32]:
+def _edges(thumbnails: Pixels) -> Floats:
     grey = thumbnails @ np.ones(3, np.float32)
     return np.stack([grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]], axis=-1)
 
 
-def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
-    unit: NDArray[np.float32] = rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-3))
+def _unit(rows: Floats) -> Floats:
+    unit: Floats = rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-3))
     return unit
 
 
