@@ -16,11 +16,11 @@ from ..preprocessing import Preprocessing
 from .classifier import Classifier
 
 FORMAT = 1
+# A batch shares the reading of the weights, which outweighs a small photo. Past this, it only leaves the cache.
+_BATCH_PIXELS = 256**2
 
 
 class OnnxClassifier(Classifier):
-    batch_size = 1  # On a CPU a batch gains nothing, and leaves the cache.
-
     def __init__(self, model: Path | bytes, threads: int = 0) -> None:
         self._model, self._threads = model, threads
         self._version = model.stat().st_mtime_ns if isinstance(model, Path) else None
@@ -38,6 +38,7 @@ class OnnxClassifier(Classifier):
         self.doubt = float(self.metadata["doubt"])
         stored = json.loads(self.metadata["preprocessing"])
         self.preprocessing = Preprocessing(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
+        self.batch_size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
 
     def prepare(self, photo: PhotoSource) -> Pixels:
         return self.preprocessing.square(photo)
