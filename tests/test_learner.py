@@ -204,11 +204,13 @@ class TestPrefixCache:
         assert bool(memory_gb) <= fast.prefix_cache.nbytes <= memory_gb * 1e9
         assert plain.prefix_cache.nbytes == 0
 
-    def test_frozen_layers_run_once_for_each_view(self, learn):
+    def test_frozen_layers_run_once_for_each_view_also_when_layer4_joins_in(self, learn):
         learn.fit(2)
         filled = self.seen
         learn.fit(3)
         learn.get_preds()
+        learn.freeze_to(-2)
+        learn.fit(2)
         assert self.seen == filled > 0
 
     def test_what_is_kept_for_later_gives_way_to_what_is_needed_now(self, learn):

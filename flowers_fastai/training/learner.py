@@ -227,7 +227,10 @@ def transfer_learner(
         network = build_network(chosen, len(dls.vocab))
     if not network.can_split:
         print(unsplittable_note(chosen.backbone), file=sys.stderr)
-    return TransferLearner(dls, network, chosen, views)
+    learn = TransferLearner(dls, network, chosen, views)
+    if views:  # Fine-tuning layer4 after the head then runs no frozen layer again.
+        learn.prefix_cache.also_keep = {network.cut(network.first_layer("layer4"))}
+    return learn
 
 
 def unsplittable_note(backbone: str) -> str:

@@ -91,8 +91,8 @@ class Trainer:
 
     def extract_features(self) -> None:
         learn = self._start_of("feature_extract")
-        later = self.recipes["finetuned"].unfreeze_from if "finetuned" in self.recipes else "head"
-        learn.prefix_cache.also_keep = {self.network.cut(self.network.first_layer(later))}
+        if (later := self.recipes.get("finetuned")) and later.views:
+            learn.prefix_cache.also_keep = {self.network.cut(self.network.first_layer(later.unfreeze_from))}
         self._fit("feature_extract", learn)
         learn.prefix_cache.also_keep = set()
 
