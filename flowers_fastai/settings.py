@@ -116,7 +116,8 @@ class MachineSettings(BaseModel):
 SECTIONS = (DataSettings, ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings, MachineSettings)
 MODEL_SHAPE = {"backbone", "image_size", "enlarge", "resize"}
 """What saved weights depend on."""
-LOCAL = {"data", "data_dir", "from_run", "weights", *MachineSettings.model_fields}
+_FREE_TO_CHANGE = {"data", "data_dir", *MachineSettings.model_fields}
+LOCAL = {"from_run", "weights", *_FREE_TO_CHANGE}
 """What names a place on this machine, or its hardware."""
 
 
@@ -136,11 +137,10 @@ class Settings(MachineSettings, SearchSettings, TrainingSettings, AugmentationSe
 
     def differences(self, other: "Settings") -> list[str]:
         """The settings that would make `other` another run. Photos are compared by content, elsewhere."""
-        ignored = {"data", "data_dir", *MachineSettings.model_fields}
         return [
             f"{name} was {getattr(self, name)} and is now {getattr(other, name)}"
             for name in Settings.model_fields
-            if name not in ignored and getattr(self, name) != getattr(other, name)
+            if name not in _FREE_TO_CHANGE and getattr(self, name) != getattr(other, name)
         ]
 
 
@@ -155,8 +155,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"finetune_epochs": 8, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
     "best": {
         "backbone": "dinov2-base", "enlarge": 1.29, "views": 0, "head_views": 2, "head_lr": 5e-4,
-        "finetune_epochs": 12, "finetune_lr": 3e-4, "backbone_lr": None, "dropout": 0.2, "good_enough": 0.995,
-        "trials": 0,
+        "finetune_epochs": 20, "finetune_lr": 1.5e-4, "backbone_lr": None, "head_keep": 0.2, "dropout": 0.3,
+        "good_enough": 0.995, "trials": 0,
     },
     "demo": {
         "image_size": 128, "head_epochs": 10, "finetune_epochs": 10, "trials": 6, "trial_epochs": 3,

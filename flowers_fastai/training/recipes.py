@@ -12,7 +12,7 @@ from fastai.callback.core import Callback, CancelFitException
 
 from ..backbones.network import Network
 from ..seeds import derive_seed
-from ..settings import Schedule, Settings
+from ..settings import GROUPS, Schedule, Settings
 from ..terminal import counted
 from .checkpoints import Checkpoint
 from .learner import TransferLearner
@@ -50,7 +50,7 @@ def feature_extraction(settings: Settings) -> Recipe:
 def fine_tuning(settings: Settings, network: Network) -> Recipe:
     rates: Any = slice(settings.backbone_lr, settings.finetune_lr)
     if not settings.backbone_lr:
-        rates = [settings.finetune_lr * network.rate_share] * 3 + [settings.finetune_lr]
+        rates = _rates(settings.finetune_lr * network.rate_share, settings.finetune_lr)
     return Recipe(
         settings.finetune_epochs,
         settings.unfreeze_place,
@@ -66,9 +66,13 @@ def from_trial(settings: Settings, params: Mapping[str, Any], retrain: bool = Fa
     epochs = settings.retrain_epochs if retrain else settings.trial_epochs
     # Trials with as many views as epochs see fresh augmentation, and still share it with each other.
     views = settings.retrain_views if retrain else settings.views or settings.trial_epochs
-    rates = [params["lr_backbone"]] * 3 + [params["lr_fc"]]
+    rates = _rates(params["lr_backbone"], params["lr_fc"])
     head_keep = settings.head_keep if settings.search_head == "trained" else 1.0
     return Recipe(epochs, params["unfreeze_from"], rates, "one_cycle", views, params["dropout"], head_keep)
+
+
+def _rates(backbone: float, head: float) -> list[float]:
+    return [head if group == "head" else backbone for group in GROUPS]
 
 
 class SeedEpochs(Callback):

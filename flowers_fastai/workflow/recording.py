@@ -13,13 +13,12 @@ from ..runs.folder import RunFolder
 from ..runs.records import REFIT, STAGES, RefitRecord, StageName, StageRecord
 from ..training.checkpoints import save_weights
 from ..training.learner import TransferLearner
-from ..training.outputs import calibrate, known_features, model_outputs, score_loader
+from ..training.outputs import Outputs, calibrate, known_features, model_outputs, score_loader
 
 
 def record_stage(folder: RunFolder, stage: StageName, learn: TransferLearner) -> StageRecord:
     """metrics.json is written last: a stage that it names has all its files."""
-    outputs = model_outputs(learn, learn.dls.valid)
-    valid = Confusion.of(learn.dls.vocab, outputs.labels, outputs.logits.argmax(axis=1))
+    outputs, valid = _validate(learn)
     _save(folder, stage, learn, calibrate(learn, outputs))
     folder.write_log(stage, learn.history)
     record = StageRecord(
@@ -37,13 +36,17 @@ def record_stage(folder: RunFolder, stage: StageName, learn: TransferLearner) ->
 def record_refit(folder: RunFolder, record: RefitRecord, learn: TransferLearner) -> bool:
     """`learn` has the refit's weights, with its stage's calibration and loaders. A refit that went wrong is dropped."""
     assert learn.calibration
-    outputs = model_outputs(learn, learn.dls.valid)
-    seen = Confusion.of(learn.dls.vocab, outputs.labels, outputs.logits.argmax(axis=1)).mean_class_accuracy
-    if not np.isfinite(outputs.logits).all() or seen < folder.metrics().stages[record.stage].valid_mean_class_accuracy:
+    (outputs, seen), stage = _validate(learn), folder.metrics().stages[record.stage]
+    if not np.isfinite(outputs.logits).all() or seen.mean_class_accuracy < stage.valid_mean_class_accuracy:
         return False
     _save(folder, REFIT, learn, learn.calibration.carried_over(known_features(learn)))
     folder.update(refit=record)
     return True
+
+
+def _validate(learn: TransferLearner) -> tuple[Outputs, Confusion]:
+    outputs = model_outputs(learn, learn.dls.valid)
+    return outputs, Confusion.of(learn.dls.vocab, outputs.labels, outputs.logits.argmax(axis=1))
 
 
 def _save(folder: RunFolder, name: str, learn: TransferLearner, calibration: Calibration) -> None:
