@@ -42,7 +42,6 @@ class ModelSettings(BaseModel):
     weights: str | None = _setting(None, "A local weights file, or 'random'; pretrained if unset.")
     from_run: Path | None = _setting(None, "Continue from this run's model and splits.")
     image_size: int | None = _setting(None, "Side of the input in pixels; the backbone's own if unset.", ge=32, le=2048)
-    enlarge: float = _setting(1.0, "Multiplies a convolutional backbone's own image size.", ge=0.25, le=4)
     resize: Literal["crop", "whole"] = _setting("crop", "crop the centre, or keep the whole photo and pad it.")
 
 
@@ -55,7 +54,6 @@ class AugmentationSettings(BaseModel):
     stretch: float = _setting(1.33, "Change the aspect by up to this factor.", ge=1, le=4)
     colour: float = _setting(0.0, "Vary brightness, contrast and saturation by up to this share.", ge=0, lt=1)
     views: int = _setting(3, "Reuse this many augmented copies of a photo; 0 draws anew each epoch.", ge=0)
-    head_views: int | None = _setting(None, "As views, for feature extraction; auto is views, but at most 2.", ge=0)
 
 
 class TrainingSettings(BaseModel):
@@ -68,7 +66,7 @@ class TrainingSettings(BaseModel):
     label_smoothing: float = _setting(0.5, "Share of each target spread over all classes.", ge=0, lt=1)
     dropout: float = _setting(0.0, "Dropout before the head.", ge=0, lt=1)
     head_epochs: int = _setting(20, "Epochs of feature extraction.", ge=1)
-    head_lr: float = _setting(3e-3, "The head's rate in feature extraction.", gt=0)
+    head_lr: float | None = _setting(None, "The head's rate in feature extraction; auto suits the backbone.", gt=0)
     head_schedule: Schedule = _setting("one_cycle", "one_cycle, cosine or constant.")
     finetune_epochs: int = _setting(30, "Epochs of fine-tuning; 0 skips it.", ge=0)
     finetune_lr: float = _setting(1e-3, "The head's rate in fine-tuning: the end of the slice.", gt=0)
@@ -114,7 +112,7 @@ class MachineSettings(BaseModel):
 
 
 SECTIONS = (DataSettings, ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings, MachineSettings)
-MODEL_SHAPE = {"backbone", "image_size", "enlarge", "resize"}
+MODEL_SHAPE = {"backbone", "image_size", "resize"}
 """What saved weights depend on."""
 _FREE_TO_CHANGE = {"data", "data_dir", *MachineSettings.model_fields}
 LOCAL = {"from_run", "weights", *_FREE_TO_CHANGE}
@@ -153,11 +151,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "search_lr_min": 1e-6, "search_lr_max": 1e-4, "search_head": "fresh",
     },
     "quick": {"finetune_epochs": 8, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
-    "best": {
-        "backbone": "dinov2-base", "enlarge": 1.29, "views": 0, "head_views": 2, "head_lr": 5e-4,
-        "finetune_epochs": 20, "finetune_lr": 1.5e-4, "backbone_lr": None, "head_keep": 0.2, "dropout": 0.3,
-        "good_enough": 0.995, "trials": 0,
-    },
+    "best": {"backbone": "dinov2-base", "good_enough": 0.995},
     "demo": {
         "image_size": 128, "head_epochs": 10, "finetune_epochs": 10, "trials": 6, "trial_epochs": 3,
         "retrain_epochs": 12,

@@ -7,7 +7,7 @@ import torch
 from support import SMALL, THREE_STAGES, flags
 
 from flowers_fastai import Settings, load, train_all
-from flowers_fastai.backbones.catalogue import preprocessing_for
+from flowers_fastai.backbones.build import build_network
 from flowers_fastai.errors import UsageError
 from flowers_fastai.runs.folder import RunFolder
 from flowers_fastai.settings import make_settings
@@ -74,11 +74,14 @@ def test_a_refit_that_diverges_is_not_kept(run, run_copy, photos, flowers, monke
     assert metrics.finished and not metrics.refitted and metrics.test == run.folder.metrics().test
 
 
-@pytest.mark.parametrize(("given", "size"), [({}, 224), ({"backbone": "resnet50"}, 288), ({"image_size": 98}, 98)])
-def test_best_picks_its_backbone_and_enlarges_convolutional_ones(given, size):
-    settings = make_settings({"preset": "best", **given})
-    assert settings.backbone == given.get("backbone", "dinov2-base")
-    assert preprocessing_for(settings).size == size
+@pytest.mark.parametrize(
+    ("values", "backbone", "rate"),
+    [({}, "dinov2-base", 5e-4), ({"backbone": "resnet50"}, "resnet50", 3e-3), ({"head_lr": 0.1}, "dinov2-base", 0.1)],
+)
+def test_best_picks_its_backbone_and_a_rate_that_suits_it(values, backbone, rate):
+    settings = make_settings({"preset": "best", "weights": "random", **values})
+    assert settings.backbone == backbone
+    assert recipes.feature_extraction(settings, build_network(settings, 2)).lr == rate
 
 
 def test_later_stages_are_skipped_once_validation_is_good_enough(run, photos):

@@ -23,12 +23,12 @@ from flowers_fastai import Settings
 from flowers_fastai.datasets.flowers102 import find_flowers102
 
 DEFAULTS = Settings()
-HEAD = Fit(DEFAULTS.head_epochs, [DEFAULTS.head_lr])
+HEAD = Fit(DEFAULTS.head_epochs, [3e-3])
 FINE_TUNE = Fit(DEFAULTS.finetune_epochs, [1e-5, 1e-4, 1e-3], DEFAULTS.head_keep)
 GOAL = 0.93
 # The shortest recipes found that reach the goal. A head of its own is nearly free for us, and costs a peer 20 epochs.
-OUR_SPRINT = [HEAD, Fit(3, [4e-4, 1e-4], head_keep=0.1)]
-PEERS_SPRINT = [Fit(4, [3e-4, 1e-3], head_keep=0.0)]
+OUR_SPRINT = [HEAD, Fit(3, [2e-4, 1e-3], head_keep=0.1, pct_start=0.05)]
+PEERS_SPRINT = [Fit(3, [3e-4, 2e-3], head_keep=0.0, pct_start=0.05)]
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
@@ -57,7 +57,7 @@ class Timed:
         return self.marks[0]["at"] + sum(self.fit[:fits]), None if self.is_scaled else self.best[fits - 1]
 
     def until_goal(self):
-        """Or, if it was never reached, the job's end."""
+        """Or, if it was never reached, the job's end, whose accuracy shows that."""
         mark = next((mark for mark in self.marks[1:] if mark["accuracy"] >= GOAL), self.marks[-1])
         return mark["at"], mark["accuracy"]
 

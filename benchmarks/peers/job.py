@@ -22,6 +22,7 @@ class Fit:
     epochs: int
     rates: list[float]
     head_keep: float = 1.0
+    pct_start: float = 0.25
 
     @property
     def fastai_rates(self):

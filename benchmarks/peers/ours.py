@@ -16,7 +16,7 @@ def train(job, report):
         learn.freeze_to(-len(fit.rates))
         learn.model.scale_head(fit.head_keep)
         with learn.no_bar(), learn.no_logging():
-            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, cbs=watch)
+            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, pct_start=fit.pct_start, cbs=watch)
 
 
 if __name__ == "__main__":

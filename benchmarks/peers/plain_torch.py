@@ -67,7 +67,8 @@ def train(job, report):
         for weight in model.fc.parameters():
             weight.data *= fit.head_keep
         optimizer = torch.optim.AdamW([{"params": part.parameters()} for part in moving], fused=True)
-        cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, fit.rates, fit.epochs * len(training), pct_start=0.25)
+        steps = fit.epochs * len(training)
+        cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, fit.rates, steps, pct_start=fit.pct_start)
         for _ in range(fit.epochs):
             moving.train()
             for x, y in training:

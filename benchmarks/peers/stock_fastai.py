@@ -41,7 +41,7 @@ def train(job, report):
         for weight in learn.model.fc.parameters():
             weight.data *= fit.head_keep
         with learn.no_bar(), learn.no_logging():
-            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, cbs=watch)
+            learn.fit_one_cycle(fit.epochs, fit.fastai_rates, pct_start=fit.pct_start, cbs=watch)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from ..preprocessing import Preprocessing
 from ..settings import ModelSettings
 
 RESNET50 = "resnet50.tv_in1k"
-_STRIDE = 32
 _DINOV2 = {"input_size": (3, 224, 224), "crop_pct": 0.875}  # As its paper classifies, and not timm's 518 pixels.
 _ALIASES: dict[str, tuple[str, dict[str, Any]]] = {
     "resnet50": (RESNET50, {}),
@@ -41,10 +40,7 @@ def configuration(backbone: str) -> tuple[str, dict[str, Any]]:
 
 def preprocessing_for(settings: ModelSettings) -> Preprocessing:
     own = configuration(settings.backbone)[1]
-    size = own["input_size"][-1]
-    if settings.enlarge != 1 and not own["fixed_input_size"]:
-        size = _STRIDE * max(1, round(size * settings.enlarge / _STRIDE))
-    size = settings.image_size or size
+    size = settings.image_size or own["input_size"][-1]
     margin = 0 if settings.resize == "whole" else max(0, round((size / own["crop_pct"] - size) / 2))
     interpolation: Any = "bilinear" if own["interpolation"] == "bilinear" else "bicubic"
     return Preprocessing(size, size + 2 * margin, settings.resize, interpolation, own["mean"], own["std"])

@@ -110,9 +110,18 @@ class Network(nn.Module):
         return self
 
     @property
+    def has_batchnorm(self) -> bool:
+        return any(isinstance(module, nn.BatchNorm2d) for module in self.modules())
+
+    @property
+    def head_rate(self) -> float:
+        """What suits a head on the frozen backbone. Features that end in a LayerNorm need far smaller weights."""
+        return 3e-3 if self.has_batchnorm else 5e-4
+
+    @property
     def rate_share(self) -> float:
         """The share of the head's rate that suits the backbone. BatchNorm absorbs large steps; other models forget."""
-        return 1.0 if any(isinstance(module, nn.BatchNorm2d) for module in self.modules()) else 0.03
+        return 1.0 if self.has_batchnorm else 0.03
 
 
 def holders(module: nn.Module) -> list[tuple[str, nn.Module]]:

@@ -42,9 +42,9 @@ class Recipe:
         return f"{counted(self.epochs, 'epoch')}, {what}, at {rate}"
 
 
-def feature_extraction(settings: Settings) -> Recipe:
-    views = min(settings.views, _HEAD_VIEWS) if settings.head_views is None else settings.head_views
-    return Recipe(settings.head_epochs, "head", settings.head_lr, settings.head_schedule, views, settings.dropout)
+def feature_extraction(settings: Settings, network: Network) -> Recipe:
+    rate, views = settings.head_lr or network.head_rate, min(settings.views, _HEAD_VIEWS)
+    return Recipe(settings.head_epochs, "head", rate, settings.head_schedule, views, settings.dropout)
 
 
 def fine_tuning(settings: Settings, network: Network) -> Recipe:

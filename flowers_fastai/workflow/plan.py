@@ -76,12 +76,10 @@ def announce(trainer: Trainer) -> dict[str, float]:
     if metrics.search:
         left.pop("search", None)
     total = sum(left.values())
-    hint = (
-        " For a first result much sooner, add --preset quick."
-        if total > _LONG_SECONDS and settings.preset != "quick"
-        else ""
-    )
-    say(f"Time    about {duration(total)}.{hint}")
+    may_skip = settings.good_enough and left.keys() & {"finetuned", "best_optuna"}
+    unless = f", or far less if validation reaches {settings.good_enough:.1%} early" if may_skip else ""
+    is_long = total > _LONG_SECONDS and settings.preset != "quick"
+    say(f"Time    about {duration(total)}{unless}.{' For a first result much sooner, add --preset quick.' * is_long}")
     return left
 
 

@@ -63,7 +63,8 @@ class Trainer:
         )
         if settings.from_run and pretrained:
             _inherit(self.network, photos.classes, RunFolder(settings.from_run))
-        self.recipes: dict[StageName, recipes.Recipe] = {"feature_extract": recipes.feature_extraction(settings)}
+        self.recipes: dict[StageName, recipes.Recipe] = {}
+        self.recipes["feature_extract"] = recipes.feature_extraction(settings, self.network)
         if settings.finetune_epochs:
             self.recipes["finetuned"] = recipes.fine_tuning(settings, self.network)
             self.network.first_layer(self.recipes["finetuned"].unfreeze_from)
