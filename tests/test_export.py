@@ -167,7 +167,7 @@ def test_fast_dls_gives_a_users_datablock_the_same_batches_and_the_cache(photos,
         assert torch.equal(ours, theirs)
     learn = transfer_learner(fast, SMALL["backbone"], views=1)
     learn.fit(1)
-    assert len(learn.prefix_cache.tables) == 2
+    assert {key.view for key in learn.prefix_cache.tables} == {0, None}
     assert learn.dls.valid.one_batch()[0].min() < -1
 
 

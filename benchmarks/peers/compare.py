@@ -26,9 +26,9 @@ DEFAULTS = Settings()
 HEAD = Fit(DEFAULTS.head_epochs, [3e-3])
 FINE_TUNE = Fit(DEFAULTS.finetune_epochs, [1e-5, 1e-4, 1e-3], DEFAULTS.head_keep)
 GOAL = 0.93
-# The shortest recipes found that reach the goal. A head of its own is nearly free for us, and costs a peer 20 epochs.
-OUR_SPRINT = [HEAD, Fit(3, [2e-4, 1e-3], head_keep=0.1, pct_start=0.05)]
-PEERS_SPRINT = [Fit(3, [3e-4, 2e-3], head_keep=0.0, pct_start=0.05)]
+# Three epochs fall short on both sides. A head of its own is nearly free for us, and costs a peer 20 epochs.
+OUR_SPRINT = [HEAD, Fit(4, [2e-4, 1e-3], head_keep=0.1, pct_start=0.05)]
+PEERS_SPRINT = [Fit(4, [3e-4, 1e-3], head_keep=0.0, pct_start=0.05)]
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
