@@ -22,7 +22,7 @@ _LONGEST_BURST = 50
 _MAX_COLOUR_GAP = 40
 _SHIFT = 2
 _BLOCK_CELLS = 2**22
-_TREES, _GROUP = 4, 4096
+_TREES, _GROUP = 4, 2**14
 
 
 def thumbnail(path: Path) -> Pixels:
