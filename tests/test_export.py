@@ -167,6 +167,8 @@ def test_fast_dls_gives_a_users_datablock_the_same_batches_and_the_cache(photos,
         assert torch.equal(ours, theirs)
     learn = transfer_learner(fast, SMALL["backbone"], views=1)
     learn.fit(1)
+    # Training and validation, each before layer4 and before the head.
+    assert len(learn.prefix_cache.tables) == 4
     assert {key.view for key in learn.prefix_cache.tables} == {0, None}
     assert learn.dls.valid.one_batch()[0].min() < -1
 
