@@ -1,10 +1,14 @@
+import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import optuna
+import psycopg
 import pytest
 from optuna.trial import TrialState
 from support import HEAD_ONLY, TINY, free_port, start, wait_for
@@ -73,6 +77,30 @@ def postgres():
         call("pg_ctl", "-m", "immediate", "stop")
 
 
+def kill_in_a_trial(worker, postgres, owner):
+    """The trial's number. It watches in plain SQL: opening Optuna's storage would race the worker to create tables."""
+    under_way = """
+        select number from trials join trial_user_attributes using (trial_id)
+        where state = 'RUNNING' and key = 'worker' and value_json != %s
+        and (select count(*) from trial_intermediate_values v where v.trial_id = trials.trial_id) = 1
+    """
+
+    def caught():
+        assert worker.poll() is None, Path("log").read_text()
+        worker.send_signal(signal.SIGSTOP)  # So that the trial cannot end between the look and the kill.
+        with suppress(psycopg.errors.UndefinedTable):
+            if row := database.execute(under_way, [json.dumps(owner)]).fetchone():
+                return row
+        worker.send_signal(signal.SIGCONT)
+        return None
+
+    with psycopg.connect(postgres, autocommit=True) as database:
+        try:
+            return wait_for(caught)[0]
+        finally:
+            worker.kill()
+
+
 def test_three_workers_share_a_study_and_one_is_killed(postgres, photos, flowers):
     schedule = {**TINY, **HEAD_ONLY, "trials": 8, "trial_epochs": 6, "retrain_epochs": 1}
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in schedule.items()]
@@ -80,32 +108,16 @@ def test_three_workers_share_a_study_and_one_is_killed(postgres, photos, flowers
     owner = start("train", photos, "--out", "run", "--storage", postgres, *arguments, stderr=log)
     wait_for(lambda: Path("run/metrics.json").exists() and RunFolder("run").metrics().stages)
     owner.kill()
-    url = postgres.replace("postgresql", "postgresql+psycopg")
-
-    def running():
-        try:
-            study = optuna.load_study(
-                study_name=None, storage=optuna.storages.RDBStorage(url, skip_table_creation=True)
-            )
-        except Exception:
-            return []
-        return [
-            t
-            for t in study.trials
-            if t.state == TrialState.RUNNING and len(t.params) == 4 and t.user_attrs["worker"] != run_id
-        ]
-
-    run_id = RunFolder("run").metrics().id
     victim = start("search", "run", "--storage", postgres, stderr=log)
-    (lost,) = wait_for(running)
-    victim.kill()
+    lost = kill_in_a_trial(victim, postgres, owner=RunFolder("run").metrics().id)
     others = [start("search", "run", "--storage", postgres, stderr=log) for _ in range(2)]
-    assert [worker.wait() for worker in others] == [0, 0]
+    assert [worker.wait() for worker in others] == [0, 0], Path("log").read_text()
 
-    trials = counted_trials(optuna.load_study(study_name=None, storage=url))
+    study = optuna.load_study(study_name=None, storage=postgres.replace("postgresql", "postgresql+psycopg"))
+    trials = counted_trials(study)
     assert len(trials) == len({str(t.params) for t in trials}) == 8
     assert {t.state for t in trials} <= {TrialState.COMPLETE, TrialState.PRUNED}
-    assert lost.params in [t.params for t in trials if t.number != lost.number]
+    assert study.trials[lost].params in [t.params for t in trials if t.number != lost]
     assert len({t.user_attrs["worker"] for t in trials}) >= 2
 
     run = train_all(photos, out="run", storage=postgres, **schedule)
