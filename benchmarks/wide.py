@@ -2,6 +2,7 @@
 
 python benchmarks/wide.py DATA_DIR OUT large                  120 photos of 12 megapixels, in 2 classes
 python benchmarks/wide.py DATA_DIR OUT tiles COUNT CLASSES    tiles of 64 pixels; each class is one photo
+python benchmarks/wide.py DATA_DIR OUT duplicates FOLDER      the search among look-alikes, against all pairs
 python benchmarks/wide.py DATA_DIR OUT families               320 photos through each family of backbones
 python benchmarks/wide.py DATA_DIR OUT limits                 a photo and an archive past their limits
 
@@ -14,12 +15,15 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
 
+from flowers_fastai.datasets import duplicates as search
 from flowers_fastai.datasets.flowers102 import find_flowers102
 from flowers_fastai.parallel import thread_map
+from flowers_fastai.photos import photos_under
 
 FAMILIES = ("resnet50", "mobilenetv2_100", "efficientnet_b0", "convnext_tiny.fb_in22k", "dinov2")
 
@@ -35,9 +39,9 @@ def timed(title, *arguments, under=()):
     print(f"{title}: {seconds} s, {int(kilobytes) * 1024 / 1e9:.1f} GB", *remarks, sep="  ", flush=True)
 
 
-def every_command(folder, *model):
+def every_command(folder, *model, schedule=()):
     run = folder.with_name(f"{folder.name}-run")
-    timed("train", "train", folder, "--preset", "quick", "--overwrite", "--out", run, *model)
+    timed("train", "train", folder, "--preset", "quick", "--overwrite", "--out", run, *model, *schedule)
     timed("predict", "predict", run, folder, "--format", "csv")
     timed("audit", "audit", folder, *model)
     timed("export --int8", "export", run, "--int8")
@@ -79,7 +83,16 @@ def tiles(data, out, count, classes):
             cut = photo.resize((64, 64), Image.Resampling.BOX, (left, top, left + side, top + side))
             cut.rotate(90 * random.integers(4)).save(folder / str(number) / f"{tile}.jpg", quality=90)
 
-    every_command(lay_out(folder, write, range(classes)), "--backbone", "resnet18.a1_in1k", "--image-size", 64)
+    model = "--backbone", "resnet18.a1_in1k", "--image-size", 64
+    every_command(lay_out(folder, write, range(classes)), *model, schedule=("--finetune-epochs", 2))
+
+
+def duplicates(data, out, folder):
+    thumbnails = np.stack(list(thread_map(search.thumbnail, photos_under(Path(folder)))))
+    found = set(search.similar_pairs(thumbnails))
+    with patch.object(search, "_GROUP", len(thumbnails)):
+        every = set(search.similar_pairs(thumbnails))
+    print(f"{len(found & every) / len(every):.1%} of {len(every):,} pairs among {len(thumbnails):,} photos")
 
 
 def families(data, out):
@@ -103,5 +116,5 @@ def limits(data, out):
 if __name__ == "__main__":
     data_dir, out, case, *more = sys.argv[1:]
     Path(out).mkdir(parents=True, exist_ok=True)
-    cases = {"large": large, "tiles": tiles, "families": families, "limits": limits}
+    cases = {"large": large, "tiles": tiles, "duplicates": duplicates, "families": families, "limits": limits}
     cases[case](find_flowers102(Path(data_dir)), Path(out), *more)

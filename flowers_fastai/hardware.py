@@ -1,14 +1,17 @@
 """Chooses the device and the precision."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 
+from .convolutions import FastConvolutions
 from .errors import UsageError
 from .settings import Precision
 from .terminal import counted
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -35,8 +38,12 @@ def _cpu_has_bf16() -> bool:
     return allowed and torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    return torch.autocast(device.type, None if precision == "fp32" else _DTYPES[precision], enabled=precision != "fp32")
+@contextmanager
+def arithmetic(device: torch.device, precision: str, accelerate: bool = True) -> Iterator[None]:
+    """How a model computes within: in half precision, or on a CPU in fp32 with fewer products."""
+    rerouted = FastConvolutions() if accelerate and (device.type, precision) == ("cpu", "fp32") else nullcontext()
+    with torch.autocast(device.type, _HALVES.get(precision), enabled=precision in _HALVES), rerouted:
+        yield
 
 
 def describe_device(device: torch.device) -> str:

@@ -25,6 +25,7 @@ from flowers_fastai.datasets.flowers102 import find_flowers102
 DEFAULTS = Settings()
 HEAD = Fit(DEFAULTS.head_epochs, [3e-3])
 FINE_TUNE = Fit(DEFAULTS.finetune_epochs, [1e-5, 1e-4, 1e-3], DEFAULTS.head_keep)
+PEERS = ("stock_fastai", "plain_torch")
 GOAL = 0.93
 # Three epochs fall short on both sides. A head of its own is nearly free for us, and costs a peer 20 epochs.
 OUR_SPRINT = [HEAD, Fit(4, [2e-4, 1e-3], head_keep=0.1, pct_start=0.05)]
@@ -90,7 +91,7 @@ class Jobs:
         return Timed(self.process(name, script, asdict(replace(job, fits=timed)), environment), timed, job.fits)
 
     def fifty_epochs(self):
-        return [self.engine(peer, at_most=(1, 1)) for peer in ("stock_fastai", "plain_torch")]
+        return [self.engine(peer, at_most=(1, 1)) for peer in PEERS]
 
     def our_sprint(self):
         return self.engine("ours", "sprint", fits=OUR_SPRINT, views=2, batch_size=16).until_goal()
@@ -119,14 +120,15 @@ def search(jobs):
 
 
 def sprints(jobs):
-    peers = [jobs.engine(peer, "sprint", fits=PEERS_SPRINT, batch_size=16) for peer in ("stock_fastai", "plain_torch")]
+    peers = [jobs.engine(peer, "sprint", fits=PEERS_SPRINT, batch_size=16) for peer in PEERS]
     return jobs.our_sprint(), *(peer.until_goal() for peer in peers)
 
 
 def without_bf16(jobs):
     """Our second epoch of fine-tuning still fills a view, so the scaling counts against us."""
     ours = jobs.engine("ours", "avx2", (HEAD.epochs, 2), AVX2, views=DEFAULTS.views)
-    return ours.until(2), jobs.engine("stock_fastai", "avx2", (1, 1), AVX2).until(2), None
+    peers = [jobs.engine(peer, "avx2", (1, 1), AVX2) for peer in PEERS]
+    return ours.until(2), *(peer.until(2) for peer in peers)
 
 
 ROWS = {
@@ -141,8 +143,6 @@ ROWS = {
 
 
 def cell(result, ours=None):
-    if not result:
-        return ""
     seconds, accuracy = result
     ratio = f": {seconds / ours[0]:.1f}x" if ours else ""
     return f"{seconds:,.0f} s, {'scaled' if accuracy is None else f'{accuracy:.1%}'}{ratio}"

@@ -18,7 +18,7 @@ from ..backbones.catalogue import preprocessing_for, pretrained_model
 from ..batches.recognise import NotEmbeddable, geometry_of
 from ..errors import FlowersError, UsageError
 from ..evaluation.calibration import Floats, softmax
-from ..hardware import autocast, pick_device, pick_precision
+from ..hardware import arithmetic, pick_device, pick_precision
 from ..inference.classifier import Classifier
 from ..memory import heap_watch, keep_freed_memory
 from ..photos import PhotoSource, Pixels, open_photo
@@ -90,7 +90,7 @@ class BackboneClassifier(Classifier):
     def _outputs(self, batch: Pixels, pre_logits: bool) -> Floats:
         mean, std = np.float32(self._preprocessing.mean), np.float32(self._preprocessing.std)  # type: ignore[arg-type]
         pixels = torch.from_numpy((batch / np.float32(255) - mean) / std).permute(0, 3, 1, 2).to(self._device)
-        with self._lock, torch.no_grad(), autocast(self._device, self._precision):
+        with self._lock, torch.no_grad(), arithmetic(self._device, self._precision):
             output = self._model.forward_head(self._model.forward_features(pixels), pre_logits=pre_logits)
             heap_watch.after_batch()
         # A class token is a view, which would keep all the batch's tokens alive.

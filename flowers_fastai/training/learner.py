@@ -28,7 +28,7 @@ from ..batches.fast_dl import FastDL
 from ..batches.loaders import adapt_loaders
 from ..evaluation.calibration import Calibration
 from ..files import write_file
-from ..hardware import autocast, pick_precision
+from ..hardware import arithmetic, pick_precision
 from ..memory import heap_watch, keep_freed_memory, memory_budget, release_unused_memory
 from ..runs.records import Epoch
 from ..settings import Settings
@@ -132,7 +132,7 @@ class TransferLearner(Learner):
             x = x.contiguous(memory_format=torch.channels_last)
         if self.step_graph and self.model.training and (replayed := self.step_graph.logits(x)) is not None:
             return replayed
-        with autocast(x.device, self.precision):
+        with arithmetic(x.device, self.precision, self.settings.accelerate):
             logits: Tensor = self.model(x, entry_block) if entry_block else self.model(x)
         return logits
 

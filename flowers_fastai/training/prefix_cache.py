@@ -10,7 +10,7 @@ from torch import Tensor
 from ..backbones.network import Network
 from ..batches.fast_dl import FastDL
 from ..batches.table import Table
-from ..hardware import autocast
+from ..hardware import arithmetic
 from .prefixes import Checksums, Prefix
 
 # Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
@@ -102,7 +102,7 @@ class _Pass:
             if len(chunk) < size:
                 x = torch.cat([x, *[x[:1]] * (size - len(chunk))])
             for stop in stops:
-                with autocast(x.device, self.prefixes[0].precision):
+                with arithmetic(x.device, self.prefixes[0].precision):
                     x, position = _dense(self.network.run_blocks(x, position, stop)), stop
                 self._store(stop, chunk, x)
             outputs.append(x[: len(chunk)])

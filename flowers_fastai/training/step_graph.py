@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..backbones.network import Network
-from ..hardware import autocast
+from ..hardware import arithmetic
 
 Forward = Callable[..., Tensor]
 
@@ -62,7 +62,7 @@ class StepGraph:
 
     def _capture(self, x: Tensor) -> Forward | None:
         def forward(x: Tensor, *weights: Tensor) -> Tensor:
-            with autocast(x.device, self._precision):
+            with arithmetic(x.device, self._precision):
                 stand_ins = dict(zip(self._moving, weights, strict=True))
                 logits: Tensor = torch.func.functional_call(self._network, stand_ins, (x, self._entry_block))
             return logits

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..backbones.network import Network
-from ..hardware import autocast
+from ..hardware import arithmetic
 from .learner import TransferLearner
 from .recipes import Recipe
 
@@ -27,7 +27,7 @@ class Timing:
             x, seconds = torch.zeros(_PHOTOS, 3, size, size, device=device).to(memory_format=torch.channels_last), []
             for block in learn.model.sequence:
                 began = time.perf_counter()
-                with torch.no_grad(), autocast(device, learn.precision):
+                with torch.no_grad(), arithmetic(device, learn.precision, learn.settings.accelerate):
                     x = block(x)
                 x.flatten()[0].item()  # Waits for a GPU.
                 seconds.append((time.perf_counter() - began) / _PHOTOS)
