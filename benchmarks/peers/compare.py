@@ -25,6 +25,7 @@ from flowers_fastai.datasets.flowers102 import find_flowers102
 DEFAULTS = Settings()
 HEAD = Fit(DEFAULTS.head_epochs, [3e-3])
 FINE_TUNE = Fit(DEFAULTS.finetune_epochs, [1e-5, 1e-4, 1e-3], DEFAULTS.head_keep)
+LAYER4_TRIAL = Fit(DEFAULTS.trial_epochs, [1e-4, 1e-3])
 PEERS = ("stock_fastai", "plain_torch")
 GOAL = 0.93
 # Three epochs fall short on both sides. A head of its own is nearly free for us, and costs a peer 20 epochs.
@@ -111,11 +112,13 @@ def stage(jobs, name, fits):
 
 
 def search(jobs):
-    """The peers run every epoch of our trials. An epoch of layer4 is counted as one of the head, which is faster."""
+    """The peers run every epoch of our trials."""
     run = jobs.default_run()
     found = run["metrics"]["search"]
-    deep = [trial["params"]["unfreeze_from"] == "layer3" for trial in found["trials"]]
-    peers = [(DEFAULTS.trial_epochs * sum(peer.epoch[d] for d in deep), None) for peer in jobs.fifty_epochs()]
+    peers = []
+    for peer, fifty in zip(PEERS, jobs.fifty_epochs(), strict=True):
+        epoch = {"layer3": fifty.epoch[1], "layer4": jobs.engine(peer, "layer4", (1,), fits=[LAYER4_TRIAL]).epoch[0]}
+        peers.append((DEFAULTS.trial_epochs * sum(epoch[t["params"]["unfreeze_from"]] for t in found["trials"]), None))
     return (run["at"]["search"] - run["at"]["finetuned"], found["best_value"]), *peers
 
 
