@@ -9,7 +9,7 @@ import torch
 from .convolutions import FastConvolutions
 from .errors import UsageError
 from .settings import Precision
-from .terminal import counted
+from .wording import counted
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -19,10 +19,6 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(1, round(seconds))} s"

@@ -66,7 +66,7 @@ def test_a_finished_run_is_returned_and_never_overwritten(run_copy, photos, dls,
     changed = flowers("train", photos, *same, "--seed", 4)
     assert changed.status == 2 and "seed was 0 and is now 4" in changed.err
     edited = draw_set(shutil.copytree(photos, Path("edited")), count=1, start=99)
-    assert re.search(r'3 photos are new or changed, such as ".*99.jpg"', flowers("train", edited, *same).err)
+    assert re.search(r'3 photos new or changed, such as ".*99.jpg"', flowers("train", edited, *same).err)
     assert flowers("train", photos, *same, "--overwrite", "--weights", "absent.pth").status == 2
     with pytest.raises(FlowersError, match="not overwritten"):
         save_stage(transfer_learner(dls), run_copy, "finetuned")

@@ -17,6 +17,7 @@ from ..inference.classifier import Classifier, Prediction
 from ..photos import photos_under
 from ..spreadsheet import to_cell
 from ..trained import load
+from ..wording import counted
 from .tables import visible
 
 _HEATMAP = ".heatmap.png"
@@ -93,7 +94,7 @@ def write_features(model: str | None, backbone: dict[str, Any], places: list[Pat
 
             frame = pd.DataFrame(np.stack(vectors), index=map(to_cell, paths)).add_prefix("feature_", axis=1)
             frame.to_csv(file, index_label="path", errors="backslashreplace")
-    print(f"{len(paths):,} photos, {len(vectors[0]):,} features each: {out}")
+    print(f"{counted(len(paths), 'photo')}, {len(vectors[0]):,} features each: {out}")
     return int(failed)
 
 

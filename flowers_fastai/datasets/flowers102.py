@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from ..errors import FlowersError
+from ..wording import counted
 from .photo_set import Photo, PhotoSet, Split
 
 FOLDER = "flowers-102"
@@ -43,7 +44,7 @@ def read_layout(folder: Path) -> PhotoSet:
         raise FlowersError(f'The .mat files in "{folder}" are damaged ({error}). Delete them and try again.') from None
     if missing := [photo.path for photo in photos if not photo.path.exists()]:
         raise FlowersError(
-            f'Flowers102 lacks {len(missing)} photos, such as "{missing[0]}". '
+            f'Flowers102 lacks {counted(len(missing), "photo")}, such as "{missing[0]}". '
             f'Delete "{folder / "jpg"}" to have them unpacked or downloaded again.'
         )
     return PhotoSet("flowers102", photos, CLASSES)

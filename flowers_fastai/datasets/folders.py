@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import FlowersError
+from ..wording import counted
 from .photo_set import SPLIT_NAMES, Photo, PhotoSet, clean_label
 
 
@@ -29,7 +30,8 @@ def read_folders(name: str, root: Path, paths: Iterable[Path]) -> PhotoSet:
     if not photos:
         raise FlowersError(f'The photos in "{name}" have no labels. Put them in a folder per class, or give a table.')
     where = "a split's class folders" if has_splits else "the class folders"
-    notes = [f'{len(unlabelled)} photos outside {where} are left out, such as "{unlabelled[0]}".'] if unlabelled else []
+    left_out = f"Left out: {counted(len(unlabelled), 'photo')} outside {where}"
+    notes = [f'{left_out}, such as "{unlabelled[0]}".'] if unlabelled else []
     return PhotoSet.of(name, photos, notes)
 
 

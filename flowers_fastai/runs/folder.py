@@ -19,6 +19,7 @@ from ..files import PARTIAL, write_file
 from ..settings import Settings, make_settings
 from ..settings_file import read_values, render
 from ..spreadsheet import from_cell, to_cell
+from ..wording import counted
 from .logs import epochs_from_csv, to_csv, to_events
 from .records import FORMAT, STAGES, DataRecord, Epoch, Metrics
 
@@ -141,7 +142,8 @@ class RunFolder:
                 ("gone", before.keys() - now, before),
             ):
                 if keys:
-                    changes.append(f'{len(keys)} photos are {what}, such as "{min(paths[key] for key in keys)}"')
+                    first = min(paths[key] for key in keys)
+                    changes.append(f'{counted(len(keys), "photo")} {what}, such as "{first}"')
             changes = changes or ["the photos are split otherwise"]
         if changes:
             raise UsageError(

@@ -13,7 +13,7 @@ from fastai.callback.core import Callback, CancelFitException
 from ..backbones.network import Network
 from ..seeds import derive_seed
 from ..settings import GROUPS, Schedule, Settings
-from ..terminal import counted
+from ..wording import counted
 from .checkpoints import Checkpoint
 from .learner import TransferLearner
 

@@ -11,9 +11,10 @@ from ..files import size_of
 from ..hardware import describe_device
 from ..runs.folder import RunFolder
 from ..runs.records import REFIT, STAGE_TITLES
-from ..terminal import counted, duration, say
+from ..terminal import duration, say
 from ..training.learner import unsplittable_note
 from ..training.recipes import from_trial
+from ..wording import counted
 from .trainer import Trainer
 
 _LONG_SECONDS = 15 * 60

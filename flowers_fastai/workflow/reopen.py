@@ -10,6 +10,7 @@ from ..errors import FlowersError, PhotoError
 from ..parallel import thread_map
 from ..pixel_store import content_hash
 from ..runs.folder import RunFolder
+from ..wording import counted
 
 
 def photos_of_run(folder: RunFolder, data: str | None = None, data_dir: Path | None = None) -> PhotoSet:
@@ -23,7 +24,7 @@ def photos_of_run(folder: RunFolder, data: str | None = None, data_dir: Path | N
         places = _by_hash(find_photos(data or settings.data, settings))
     if lost := [photo for photo in saved.photos if photo.sha256 not in places]:
         raise FlowersError(
-            f'{len(lost)} photos of "{folder.path}" are missing or changed, such as "{lost[0].path}". '
+            f'"{folder.path}" has {counted(len(lost), "photo")} missing or changed, such as "{lost[0].path}". '
             "Say where the same data is now with --data or --data-dir."
         )
     return replace(saved, photos=[replace(photo, path=places[photo.sha256]) for photo in saved.photos])
