@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from flowers_fastai import load
-from flowers_fastai.evaluation.calibration import calibration_error, reliability
 from flowers_fastai.inference.heatmap import GRID, hide
-from flowers_fastai.photos import photos_under
+from flowers_fastai.photos.finding import photos_under
+from flowers_fastai.tasks.calibration import calibration_error, reliability
 
 
 def spread(items, count):

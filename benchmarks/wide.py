@@ -22,8 +22,8 @@ from PIL import Image
 
 from flowers_fastai.datasets import duplicates as search
 from flowers_fastai.datasets.flowers102 import find_flowers102
-from flowers_fastai.parallel import thread_map
-from flowers_fastai.photos import photos_under
+from flowers_fastai.photos.finding import photos_under
+from flowers_fastai.support.parallel import thread_map
 
 FAMILIES = ("resnet50", "mobilenetv2_100", "efficientnet_b0", "convnext_tiny.fb_in22k", "dinov2")
 

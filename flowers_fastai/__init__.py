@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .batches.loaders import fast_dls, flowers_dls, image_dls
     from .batches.transforms import Augmentation, FixedView, RandomView
-    from .errors import FlowersError
     from .export.writer import ExportOnnx
     from .inference.classifier import Prediction
+    from .inference.loading import Run, load
+    from .photos.preprocessing import Preprocessing
     from .pipeline import train_all
-    from .preprocessing import Preprocessing
-    from .settings import Settings
-    from .trained import Run, load
+    from .searching.trials import PruneTrial
+    from .settings.fields import Settings
+    from .support.errors import FlowersError
     from .training.callbacks import ConfusionStats
     from .training.learner import transfer_learner
-    from .training.trials import PruneTrial
     from .workflow.by_hand import finish_run, has_stage, load_stage, save_stage, search
 
 # Importing fastai sets this off, and there is nothing that a user could do about it.
@@ -26,16 +26,16 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 _HOMES = {
     "batches.loaders": ("fast_dls", "flowers_dls", "image_dls"),
     "batches.transforms": ("Augmentation", "FixedView", "RandomView"),
-    "errors": ("FlowersError",),
+    "support.errors": ("FlowersError",),
     "export.writer": ("ExportOnnx",),
     "inference.classifier": ("Prediction",),
     "pipeline": ("train_all",),
-    "preprocessing": ("Preprocessing",),
-    "settings": ("Settings",),
-    "trained": ("Run", "load"),
+    "photos.preprocessing": ("Preprocessing",),
+    "settings.fields": ("Settings",),
+    "inference.loading": ("Run", "load"),
     "training.callbacks": ("ConfusionStats",),
     "training.learner": ("transfer_learner",),
-    "training.trials": ("PruneTrial",),
+    "searching.trials": ("PruneTrial",),
     "workflow.by_hand": ("finish_run", "has_stage", "load_stage", "save_stage", "search"),
 }
 

@@ -8,13 +8,13 @@ from typing import Any
 from .datasets.photo_set import PhotoSet
 from .datasets.prepare import prepare_photos
 from .datasets.sources import BUILT_IN, DataSource
-from .errors import UsageError
+from .inference.loading import Run
 from .runs.folder import RunFolder
-from .settings import MODEL_SHAPE, Settings, with_changes
-from .settings_file import resolve_settings
-from .terminal import say, tracking
-from .trained import Run
-from .training.study_place import StudyPlace
+from .searching.storage import StudyPlace
+from .settings.fields import MODEL_SHAPE, Settings, with_changes
+from .settings.ini_file import resolve_settings
+from .support.errors import UsageError
+from .support.terminal import say, tracking
 from .workflow.plan import announce, check_disk, conclude, describe_data
 from .workflow.trainer import Trainer
 

@@ -11,7 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("FLOWERS_STORAGE", None)
 
-from support import SMALL, THREE_STAGES, draw_set
+from helpers import SMALL, THREE_STAGES, draw_set
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import UsageError
-from ..settings import ModelSettings
+from ..settings.fields import ModelSettings
+from ..support.errors import UsageError
 from .catalogue import RESNET50, configuration, preprocessing_for, pretrained_model
 from .families import ADAPTERS, Parts, children, torchvision_resnet50
 from .network import Network, holders

@@ -8,9 +8,9 @@ import huggingface_hub
 import timm
 from torch import nn
 
-from ..errors import FlowersError, UsageError, did_you_mean
-from ..preprocessing import Preprocessing
-from ..settings import ModelSettings
+from ..photos.preprocessing import Preprocessing
+from ..settings.fields import ModelSettings
+from ..support.errors import FlowersError, UsageError, did_you_mean
 
 RESNET50 = "resnet50.tv_in1k"
 _DINOV2 = {"input_size": (3, 224, 224), "crop_pct": 0.875}  # As its paper classifies, and not timm's 518 pixels.

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from ..errors import UsageError
-from ..settings import GROUPS
+from ..settings.fields import GROUPS
+from ..support.errors import UsageError
 from .families import Parts
 
 

@@ -10,11 +10,11 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from ..memory import memory_budget
-from ..parallel import thread_map
-from ..photos import Pixels
-from ..preprocessing import PAD_GREY
-from .table import Table
+from ..hardware.memory import memory_budget
+from ..photos.decoding import Pixels
+from ..photos.preprocessing import PAD_GREY
+from ..support.parallel import thread_map
+from .tensor_store import Table
 from .transforms import RandomView, View
 
 _BUDGET_SHARE = 0.25

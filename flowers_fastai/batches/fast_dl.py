@@ -18,11 +18,11 @@ from fasttransform import compose_tfms
 from PIL import Image
 from torch import Tensor
 
-from ..errors import PhotoError
-from ..parallel import thread_map
-from ..photos import PhotoSource, Pixels, open_photo
-from ..pixel_store import PixelStore, content_hash
-from ..seeds import derive_seed
+from ..photos.decoding import PhotoSource, Pixels, open_photo
+from ..photos.pixel_store import PixelStore, content_hash
+from ..support.errors import PhotoError
+from ..support.parallel import thread_map
+from ..support.seeds import derive_seed
 from .device_views import DeviceViews
 from .recognise import NotEmbeddable, describe, geometry_of, only_random_view
 from .transforms import OpenPhoto

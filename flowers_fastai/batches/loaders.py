@@ -20,11 +20,11 @@ from ..backbones.catalogue import preprocessing_for
 from ..datasets.photo_set import SPLITS, Photo, PhotoSet
 from ..datasets.prepare import prepare_photos
 from ..datasets.sources import DataSource
-from ..errors import UsageError
-from ..hardware import pick_device
-from ..pixel_store import PixelStore, content_hash
-from ..preprocessing import Preprocessing
-from ..settings import Settings, make_settings, with_changes
+from ..hardware.devices import pick_device
+from ..photos.pixel_store import PixelStore, content_hash
+from ..photos.preprocessing import Preprocessing
+from ..settings.fields import Settings, make_settings, with_changes
+from ..support.errors import UsageError
 from .fast_dl import FastDL
 from .transforms import Augmentation, FixedView, OpenPhoto, RandomView
 
@@ -114,7 +114,7 @@ def photos_of(dls: DataLoaders) -> PhotoSet:
         raise UsageError("This needs loaders from flowers_dls, image_dls or fast_dls.")
     classes = [str(name) for name in dls.vocab]
     photos = [
-        Photo(Path(source).absolute(), classes[int(label)], split, sha256=content_hash(source))
+        Photo(Path(source).absolute(), (classes[int(label)],), split, sha256=content_hash(source))
         for dl, split in zip(dls.loaders, SPLITS, strict=False)
         for source, (label,) in zip(*dl.resolve(), strict=True)
     ]

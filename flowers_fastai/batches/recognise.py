@@ -11,8 +11,8 @@ from fastai.vision.augment import AffineCoordTfm, RandomResizedCrop, Resize
 from fastai.vision.core import PILImage
 from PIL import Image
 
-from ..errors import FlowersError
-from ..preprocessing import Preprocessing, Triple
+from ..photos.preprocessing import Preprocessing, Triple
+from ..support.errors import FlowersError
 from .transforms import FixedView, OpenPhoto, RandomView
 
 _INTERPOLATIONS: dict[int, Any] = {Image.Resampling.BILINEAR: "bilinear", Image.Resampling.BICUBIC: "bicubic"}

@@ -11,9 +11,9 @@ from fastai.vision.core import PILImage
 from fasttransform import Transform
 from PIL import Image, ImageEnhance
 
-from ..photos import open_photo
-from ..preprocessing import PAD_GREY, Preprocessing, pad_to_square
-from ..settings import AugmentationSettings
+from ..photos.decoding import open_photo
+from ..photos.preprocessing import PAD_GREY, Preprocessing, pad_to_square
+from ..settings.fields import AugmentationSettings
 
 _ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 

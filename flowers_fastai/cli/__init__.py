@@ -2,7 +2,7 @@
 
 import sys
 
-from ..errors import FlowersError, UsageError
+from ..support.errors import FlowersError, UsageError
 from .commands import app
 
 

@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 
 _DATA = "flowers102, demo, or your own folder, archive or table."
-_READING = ("data_dir", "path_column", "label_column")
+_READING = ("data_dir", "path_column", "label_column", "label_pattern", "multi_label")
 Model = Annotated[str, Argument(help="A run folder, an .onnx or .pkl file, or a timm name.")]
 RunPath = Annotated[Path, Argument(help="A run folder.")]
 Photos = Annotated[list[Path], Argument(help="Photos, or folders of them.")]
@@ -54,8 +54,8 @@ def predict(
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Also draw why, for each photo.")] = None,
 ) -> None:
     """Name what is in photos."""
-    from ..trained import load
-    from .answers import print_answers
+    from ..inference.loading import load
+    from .predict import print_answers
 
     raise typer.Exit(print_answers(load(model), photos, top, form, heatmaps))
 
@@ -64,9 +64,9 @@ def predict(
 @setting_flags(*_READING)
 def evaluate(model: Model, data: Annotated[str, Argument(help=_DATA)], form: Format = "table", **values: Any) -> None:
     """Score a model on labelled photos: on their test split, else their validation split, else all."""
-    from ..settings_file import resolve_settings
-    from ..trained import load
-    from .scores import print_evaluation
+    from ..inference.loading import load
+    from ..settings.ini_file import resolve_settings
+    from .evaluate import print_evaluation
 
     raise typer.Exit(print_evaluation(load(model), data, resolve_settings(given(values)), form))
 
@@ -80,7 +80,7 @@ def embed(
     **values: Any,
 ) -> None:
     """Write a feature vector for each photo."""
-    from .answers import write_features
+    from .predict import write_features
 
     raise typer.Exit(write_features(model, given(values), photos, out))
 
@@ -94,8 +94,8 @@ def audit(
     **values: Any,
 ) -> None:
     """Find unreadable files, duplicates, leaks between splits, tiny classes and likely wrong labels."""
-    from ..settings_file import resolve_settings
-    from .findings import print_audit
+    from ..settings.ini_file import resolve_settings
+    from .audit import print_audit
 
     print_audit(data, resolve_settings(given(values)), labels, form)
 
@@ -104,7 +104,7 @@ def audit(
 @setting_flags("backbone", "preset", "unfreeze_from", "unfreeze_last")
 def layers(**values: Any) -> None:
     """List a backbone's layers, their groups, and which of them fine-tuning trains."""
-    from ..settings_file import resolve_settings
+    from ..settings.ini_file import resolve_settings
     from .layers import print_layers
 
     print_layers(resolve_settings({**given(values), "weights": "random"}))
@@ -150,7 +150,7 @@ def view(
 @app.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete them. Runs are not touched.")] = False) -> None:
     """Show or clear the caches."""
-    from ..cache import cache_dir, cache_sizes, clear_caches
+    from ..photos.cache import cache_dir, cache_sizes, clear_caches
 
     if clear:
         clear_caches()

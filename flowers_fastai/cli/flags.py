@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ..settings import SECTIONS, Settings
+from ..settings.fields import SECTIONS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., None])
 _KINDS: dict[Any, str] = {int: "N", int | None: "N", float: "X", float | None: "X", Path: "DIR", Path | None: "DIR"}
@@ -28,7 +28,7 @@ def setting_flags(*names: str) -> Callable[[Command], Command]:
 
 def _flag(name: str, grouped: bool) -> inspect.Parameter:
     field, flag = Settings.model_fields[name], _FLAGS.get(name, f"--{name.replace('_', '-')}")
-    is_switch = field.annotation is bool
+    is_switch = field.annotation in (bool, bool | None)
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if is_switch else flag,
         help=field.description

@@ -1,8 +1,8 @@
 """`flowers layers`."""
 
 from ..backbones.build import build_network
-from ..settings import Settings
-from .tables import print_table
+from ..settings.fields import Settings
+from .printing import print_table
 
 
 def print_layers(settings: Settings) -> None:

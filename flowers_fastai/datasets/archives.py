@@ -1,20 +1,19 @@
 """Unpacks the photos and tables of a zip or tar file into the cache."""
 
 import hashlib
-import os
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ..cache import cache_dir
-from ..errors import FlowersError
-from ..files import replacing
-from ..photos import is_clutter, is_photo_name
+from ..photos.cache import CacheFolder, cache_dir
+from ..photos.finding import is_clutter, is_photo_name
+from ..support.errors import FlowersError
+from ..support.files import is_inside
 from .tables import TABLE_SUFFIXES
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -27,8 +26,6 @@ def unpack(archive: Path) -> tuple[Path, list[Path]]:
     status = archive.stat()
     identity = repr((archive.resolve(), status.st_size, status.st_mtime_ns))
     root = cache_dir("archives") / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    root.mkdir(parents=True, exist_ok=True, mode=0o700)
-    os.utime(root)
     limit = min(MAX_UNPACKED_BYTES, max(10**8, MAX_EXPANSION * status.st_size))
     written, total = set(), 0
     try:
@@ -36,10 +33,10 @@ def unpack(archive: Path) -> tuple[Path, list[Path]]:
             if (total := total + size) > limit:
                 raise FlowersError(f"{archive} unpacks to over {limit / 1e9:.1f} GB. Unpack it and give the folder.")
             inside = PurePosixPath(name.replace("\\", "/"))
-            if inside.is_absolute() or ".." in inside.parts or any(PureWindowsPath(p).drive for p in inside.parts):
+            if not is_inside(name):
                 raise FlowersError(f'{archive} is refused: its entry "{name}" points outside the archive.')
             if is_photo_name(inside) or (inside.suffix.lower() in TABLE_SUFFIXES and not is_clutter(inside)):
-                with open_member() as source, replacing(root / inside, durable=False) as target:
+                with open_member() as source, CacheFolder(root).writing(inside) as target:
                     shutil.copyfileobj(source, target)
                 written.add(root / inside)
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, KeyError) as error:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFilter
 
-from ..cache import cache_dir
-from ..files import write_file
-from ..parallel import thread_map
+from ..photos.cache import CacheFolder, cache_dir
+from ..support.parallel import thread_map
 from .photo_set import Photo, PhotoSet, Split
 
 NAME = "synthetic-demo"
@@ -40,7 +39,7 @@ SPECIES = {
 
 def demo_photos() -> PhotoSet:
     photos = [
-        Photo(cache_dir("demo") / split / name / f"{number:02d}.jpg", name, split)
+        Photo(cache_dir("demo") / split / name / f"{number:02d}.jpg", (name,), split)
         for split, count in _PER_CLASS.items()
         for name in SPECIES
         for number in range(count)
@@ -55,7 +54,8 @@ def _write(photo: Photo) -> None:
         encoded, "JPEG", quality=90
     )
     if not photo.path.exists() or photo.path.read_bytes() != encoded.getvalue():
-        write_file(photo.path, encoded.getvalue(), durable=False)
+        with CacheFolder(cache_dir("demo")).writing(photo.path.relative_to(cache_dir("demo")).as_posix()) as file:
+            file.write(encoded.getvalue())
 
 
 def draw_flower(species: Species, seed: str) -> Image.Image:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..photos import Pixels, open_photo
+from ..photos.decoding import Pixels, open_photo
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]

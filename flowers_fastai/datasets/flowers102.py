@@ -6,8 +6,8 @@ from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
 
-from ..errors import FlowersError
-from ..wording import counted
+from ..support.errors import FlowersError
+from ..support.wording import counted
 from .photo_set import Photo, PhotoSet, Split
 
 FOLDER = "flowers-102"
@@ -36,7 +36,7 @@ def read_layout(folder: Path) -> PhotoSet:
         labels = loadmat(folder / "imagelabels.mat")["labels"].ravel()
         ids = loadmat(folder / "setid.mat")
         photos = [
-            Photo(folder / "jpg" / f"image_{number:05d}.jpg", CLASSES[labels[number - 1] - 1], split)
+            Photo(folder / "jpg" / f"image_{number:05d}.jpg", (CLASSES[labels[number - 1] - 1],), split)
             for split, key in _SPLIT_KEYS.items()
             for number in ids[key].ravel().tolist()
         ]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import FlowersError
-from ..wording import counted
+from ..support.errors import FlowersError
+from ..support.wording import counted
 from .photo_set import SPLIT_NAMES, Photo, PhotoSet, clean_label
 
 
@@ -24,7 +24,7 @@ def read_folders(name: str, root: Path, paths: Iterable[Path]) -> PhotoSet:
     for path, folders in places.items():
         split = SPLIT_NAMES.get(folders[0].lower()) if has_splits and folders else None
         if len(folders) > has_splits and (split or not has_splits):
-            photos.append(Photo(path, clean_label(folders[has_splits]), split))
+            photos.append(Photo(path, (clean_label(folders[has_splits]),), split))
         else:
             unlabelled.append(path)
     if not photos:

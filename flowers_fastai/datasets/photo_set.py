@@ -20,11 +20,22 @@ SPLIT_NAMES: dict[str, Split] = {
 
 @dataclass(frozen=True, slots=True)
 class Photo:
+    """A labelled photo. It can be used wherever a path can."""
+
     path: Path
-    label: str
+    labels: tuple[str, ...]
+    """Exactly one, unless the set is `multi_label`."""
     split: Split | None = None
     group: str | None = None
     sha256: str = ""
+
+    @property
+    def label(self) -> str:
+        """The labels as one text."""
+        return "; ".join(self.labels)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 @dataclass(frozen=True)
@@ -36,16 +47,27 @@ class PhotoSet:
     """The cause, for each file that was left out."""
     notes: list[str] = field(default_factory=list)
     """What the user should know about the data before trusting a figure."""
+    multi_label: bool = False
+    """A photo may have several labels, or none that applies."""
+    reading: list[str] = field(default_factory=list)
+    """Sentences that say where the labels and the splits came from."""
+    passed_over: dict[str, int] = field(default_factory=dict)
+    """How many files were not used, by kind."""
+    unlabelled: list[Path] = field(default_factory=list)
+    caveat: str | None = None
+    """Why the test figure may flatter. It is shown beside that figure."""
 
     @classmethod
     def of(cls, name: str, photos: list[Photo], notes: Iterable[str] = ()) -> "PhotoSet":
-        return cls(name, photos, sorted({photo.label for photo in photos}, key=natural_order), notes=list(notes))
+        return cls(
+            name, photos, sorted({x for photo in photos for x in photo.labels}, key=natural_order), notes=list(notes)
+        )
 
     def split(self, split: Split) -> list[Photo]:
         return [photo for photo in self.photos if photo.split == split]
 
     def counts(self, split: Split) -> list[int]:
-        counted = Counter(photo.label for photo in self.split(split))
+        counted = Counter(label for photo in self.split(split) for label in photo.labels)
         return [counted[name] for name in self.classes]
 
     def fingerprint(self) -> str:

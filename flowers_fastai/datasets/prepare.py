@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..pixel_store import PixelStore
-from ..settings import Settings
+from ..photos.pixel_store import PixelStore
+from ..settings.fields import Settings
 from .audit import find_problems, summarise
 from .photo_set import PhotoSet, Split
 from .scan import scan

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import FlowersError, PhotoError
-from ..parallel import thread_map
-from ..pixel_store import PixelStore, content_hash
+from ..photos.pixel_store import PixelStore, content_hash
+from ..support.errors import FlowersError, PhotoError
+from ..support.parallel import thread_map
 from .duplicates import SIDE, equal_pairs, similar_pairs, thumbnail
 from .photo_set import Photo, PhotoSet, printable
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..errors import FlowersError, UsageError, did_you_mean
-from ..photos import is_photo_name, photos_under
-from ..settings import DataSettings
+from ..photos.finding import is_photo_name, photos_under
+from ..settings.fields import DataSettings
+from ..support.errors import FlowersError, UsageError, did_you_mean
 from . import flowers102
 from .archives import ARCHIVE_SUFFIXES, unpack
 from .demo import demo_photos

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..errors import FlowersError, UsageError
-from ..seeds import derive_seed
-from ..settings import Settings
+from ..settings.fields import Settings
+from ..support.errors import FlowersError, UsageError
+from ..support.seeds import derive_seed
 from .duplicates import connect, equal_pairs
 from .photo_set import SPLITS, Photo, PhotoSet, Split
 from .scan import Scan

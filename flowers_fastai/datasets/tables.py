@@ -10,9 +10,9 @@ import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import FlowersError, did_you_mean
-from ..settings import DataSettings
-from ..spreadsheet import from_cell
+from ..settings.fields import DataSettings
+from ..support.errors import FlowersError, did_you_mean
+from ..support.spreadsheet import from_cell
 from .photo_set import SPLIT_NAMES, Photo, PhotoSet, Split, clean_label
 
 if TYPE_CHECKING:
@@ -121,7 +121,9 @@ def _photos(origin: str, rows: Rows, root: Path, settings: DataSettings) -> list
         if cell["split"] and cell["split"].lower() not in splits:
             raise FlowersError(f'{where}: the split "{cell["split"]}" is none of {", ".join(splits)}.')
         path = _find(where, root, cell["path"])
-        photos.append(Photo(path, clean_label(cell["label"]), splits.get(cell["split"].lower()), cell["group"] or None))
+        photos.append(
+            Photo(path, (clean_label(cell["label"]),), splits.get(cell["split"].lower()), cell["group"] or None)
+        )
     if not photos:
         raise FlowersError(f"{origin} has no rows under its header.")
     return photos

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ..evaluation.calibration import Calibration
-from ..preprocessing import PAD_GREY, Preprocessing
+from ..photos.preprocessing import PAD_GREY, Preprocessing
+from ..tasks.calibration import Calibration
 
 OPSET = 18
 FEATURES = ("features", "middle_features")

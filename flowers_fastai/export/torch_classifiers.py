@@ -16,14 +16,14 @@ from torch import Tensor
 
 from ..backbones.catalogue import preprocessing_for, pretrained_model
 from ..batches.recognise import NotEmbeddable, geometry_of
-from ..errors import FlowersError, UsageError
-from ..evaluation.calibration import Floats, softmax
-from ..hardware import arithmetic, pick_device, pick_precision
+from ..hardware.devices import arithmetic, pick_device, pick_precision
+from ..hardware.memory import heap_watch, keep_freed_memory
 from ..inference.classifier import Classifier
-from ..memory import heap_watch, keep_freed_memory
-from ..photos import PhotoSource, Pixels, open_photo
-from ..preprocessing import Preprocessing
-from ..settings import Settings
+from ..photos.decoding import PhotoSource, Pixels, open_photo
+from ..photos.preprocessing import Preprocessing
+from ..settings.fields import Settings
+from ..support.errors import FlowersError, UsageError
+from ..tasks.calibration import Floats, softmax
 from ..training.outputs import watching_features
 
 

@@ -10,11 +10,11 @@ import onnx
 from onnxruntime import quantization
 
 from ..datasets.photo_set import Photo, PhotoSet
-from ..errors import FlowersError
 from ..inference.evaluate import evaluate_photos
 from ..inference.onnx_classifier import OnnxClassifier
-from ..parallel import batched
-from ..photos import Pixels
+from ..photos.decoding import Pixels
+from ..support.errors import FlowersError
+from ..support.parallel import batched
 from .graph import FEATURES, WRAPPER
 
 _CALIBRATION_PHOTOS = 128

@@ -18,10 +18,10 @@ from torch import Tensor, nn
 
 from ..batches.fast_dl import FastDL
 from ..batches.recognise import preprocessing_of
-from ..errors import FlowersError
-from ..evaluation.calibration import Calibration
-from ..files import write_file
 from ..inference.onnx_classifier import FORMAT, OnnxClassifier
+from ..support.errors import FlowersError
+from ..support.files import write_file
+from ..tasks.calibration import Calibration
 from ..training.callbacks import is_real_fit
 from ..training.outputs import calibrate, watching_features
 from .graph import FEATURES, OPSET, wrap

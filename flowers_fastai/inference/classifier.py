@@ -9,10 +9,10 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import PhotoError, UsageError, did_you_mean
-from ..evaluation.calibration import Floats
-from ..parallel import THREADS, batched, thread_map
-from ..photos import PhotoSource, Pixels
+from ..photos.decoding import PhotoSource, Pixels
+from ..support.errors import PhotoError, UsageError, did_you_mean
+from ..support.parallel import THREADS, batched, thread_map
+from ..tasks.calibration import Floats
 from .heatmap import Heatmap, occlusion_map
 
 S = TypeVar("S", bound=PhotoSource)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..datasets.photo_set import Photo, printable
-from ..errors import FlowersError, PhotoError, did_you_mean
-from ..evaluation.confusion import Confusion
-from ..evaluation.scores import Scores, score
+from ..support.errors import FlowersError, PhotoError, did_you_mean
+from ..tasks.confusion import Confusion
+from ..tasks.scores import Scores, score
 from .classifier import Classifier
 
 

@@ -10,8 +10,8 @@ from itertools import chain, product
 import numpy as np
 from PIL import Image
 
-from ..evaluation.calibration import Floats
-from ..photos import PhotoSource, Pixels, open_photo
+from ..photos.decoding import PhotoSource, Pixels, open_photo
+from ..tasks.calibration import Floats
 
 GRID = 7
 _WINDOW = 2

@@ -9,10 +9,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from ..errors import FlowersError
-from ..evaluation.calibration import Floats
-from ..photos import PhotoSource, Pixels
-from ..preprocessing import Preprocessing
+from ..photos.decoding import PhotoSource, Pixels
+from ..photos.preprocessing import Preprocessing
+from ..support.errors import FlowersError
+from ..tasks.calibration import Floats
 from .classifier import Classifier
 
 FORMAT = 1

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..evaluation.scores import Scores
 from ..runs.records import STAGE_TITLES, DataRecord, Epoch, Metrics, SearchRecord
+from ..tasks.scores import Scores
 from .findings import worst_classes
 
 COLOURS = {"feature_extract": "#4c78a8", "finetuned": "#e07b39", "best_optuna": "#3f9b6b"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from ..errors import PhotoError
-from ..evaluation.scores import ClassRow, Scores
-from ..photos import open_photo
+from ..photos.decoding import open_photo
 from ..runs.records import Epoch
+from ..support.errors import PhotoError
+from ..tasks.scores import ClassRow, Scores
 
 _OVERFIT_RISE = 0.05
 

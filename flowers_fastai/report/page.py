@@ -7,10 +7,10 @@ from pathlib import PureWindowsPath
 
 import jinja2
 
-from ..files import write_file
 from ..runs.folder import RunFolder
 from ..runs.records import STAGE_TITLES
-from ..terminal import duration, percent
+from ..support.files import write_file
+from ..support.terminal import duration, percent
 from .charts import all_charts
 from .findings import overfitting_remark, thumbnail, worst_classes
 

@@ -14,12 +14,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..datasets.photo_set import SPLIT_NAMES, SPLITS, Photo, PhotoSet, Split, printable
-from ..errors import FlowersError, UsageError
-from ..files import PARTIAL, write_file
-from ..settings import Settings, make_settings
-from ..settings_file import read_values, render
-from ..spreadsheet import from_cell, to_cell
-from ..wording import counted
+from ..settings.fields import Settings, make_settings
+from ..settings.ini_file import read_values, render
+from ..support.errors import FlowersError, UsageError
+from ..support.files import PARTIAL_FILES, write_file
+from ..support.spreadsheet import from_cell, to_cell
+from ..support.wording import counted
 from .logs import epochs_from_csv, to_csv, to_events
 from .records import FORMAT, STAGES, DataRecord, Epoch, Metrics
 
@@ -91,7 +91,7 @@ class RunFolder:
                 f'Another process is working in "{self.path}". Wait for it, or choose another --out.'
             ) from None
         try:
-            for leftover in list(self.path.rglob(f".*{PARTIAL}")):
+            for leftover in list(self.path.rglob(PARTIAL_FILES)):
                 leftover.unlink()
             yield
         finally:
@@ -182,7 +182,10 @@ class RunFolder:
         metrics = self.metrics()
         photos = [
             Photo(
-                Path(from_cell(row["path"])), from_cell(row["label"]), SPLIT_NAMES[row["split"]], sha256=row["sha256"]
+                Path(from_cell(row["path"])),
+                (from_cell(row["label"]),),
+                SPLIT_NAMES[row["split"]],
+                sha256=row["sha256"],
             )
             for row in self._rows("splits.csv")
         ]

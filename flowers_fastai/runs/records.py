@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
-from ..evaluation.scores import Scores
+from ..tasks.scores import Scores
 
 FORMAT = 1
 StageName = Literal["feature_extract", "finetuned", "best_optuna"]

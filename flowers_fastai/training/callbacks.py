@@ -8,8 +8,8 @@ import torch
 from fastai import learner as fastai_learner
 from fastai.callback.core import Callback
 
-from ..evaluation.confusion import ConfusedPair, Confusion
 from ..runs.records import Epoch
+from ..tasks.confusion import ConfusedPair, Confusion
 
 
 def is_real_fit(learn: Any) -> bool:

@@ -13,10 +13,10 @@ import torch
 from fastai.callback.core import Callback
 from torch import Tensor
 
-from ..errors import FlowersError
-from ..evaluation.calibration import Calibration
-from ..files import write_file
 from ..runs.records import Epoch
+from ..support.errors import FlowersError
+from ..support.files import write_file
+from ..tasks.calibration import Calibration
 from .learner import TransferLearner
 
 _KNOWN = "calibration.known."

@@ -26,19 +26,19 @@ from ..backbones.build import build_network
 from ..backbones.network import Network, parameter_groups
 from ..batches.fast_dl import FastDL
 from ..batches.loaders import adapt_loaders
-from ..evaluation.calibration import Calibration
-from ..files import write_file
-from ..hardware import arithmetic, pick_precision
-from ..memory import heap_watch, keep_freed_memory, memory_budget, release_unused_memory
+from ..hardware.devices import arithmetic, pick_precision
+from ..hardware.memory import heap_watch, keep_freed_memory, memory_budget, release_unused_memory
 from ..runs.records import Epoch
-from ..settings import Settings
+from ..settings.fields import Settings
+from ..speed.needs_pixels import needs_each_step, needs_pixels
+from ..speed.prefix_cache import PrefixCache
+from ..speed.step_graph import StepGraph, has_graphs
+from ..support.files import write_file
+from ..tasks.calibration import Calibration
 from .callbacks import KeepHistory, LossScaling, Recorder
 from .loss import BalancedCrossEntropy
-from .needs_pixels import needs_each_step, needs_pixels
 from .optimizers import make_optimizer
-from .portable import Rebuilt, portable_settings
-from .prefix_cache import PrefixCache
-from .step_graph import StepGraph, has_graphs
+from .pickling import Rebuilt, portable_settings
 
 # train_all smooths harder, and calibrates afterwards. A Learner fitted by hand shows its raw probabilities.
 _UNCALIBRATED_SMOOTHING = 0.1

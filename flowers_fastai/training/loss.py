@@ -6,7 +6,7 @@ import torch
 from fastai.callback.mixup import reduce_loss
 from torch import Tensor, nn
 
-from ..evaluation.calibration import Calibration
+from ..tasks.calibration import Calibration
 
 
 class BalancedCrossEntropy(nn.Module):

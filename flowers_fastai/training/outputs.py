@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from ..backbones.network import Network
 from ..datasets.photo_set import printable
-from ..errors import FlowersError
-from ..evaluation.calibration import Calibration, Floats
-from ..evaluation.confusion import Confusion
-from ..evaluation.scores import Scores, score
-from ..memory import heap_watch
+from ..hardware.memory import heap_watch
+from ..support.errors import FlowersError
+from ..tasks.calibration import Calibration, Floats
+from ..tasks.confusion import Confusion
+from ..tasks.scores import Scores, score
 from .learner import TransferLearner
 
 _KNOWN_PHOTOS = 2048

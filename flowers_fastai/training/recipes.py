@@ -11,9 +11,9 @@ import torch
 from fastai.callback.core import Callback, CancelFitException
 
 from ..backbones.network import Network
-from ..seeds import derive_seed
-from ..settings import GROUPS, Schedule, Settings
-from ..wording import counted
+from ..settings.fields import GROUPS, Schedule, Settings
+from ..support.seeds import derive_seed
+from ..support.wording import counted
 from .checkpoints import Checkpoint
 from .learner import TransferLearner
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..backbones.network import Network
-from ..hardware import arithmetic
+from ..hardware.devices import arithmetic
 from .learner import TransferLearner
 from .recipes import Recipe
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from flowers_fastai.errors import FlowersError, PhotoError
-from flowers_fastai.photos import open_photo
+from flowers_fastai.photos.decoding import open_photo
 from flowers_fastai.report.findings import thumbnail
+from flowers_fastai.support.errors import FlowersError, PhotoError
 from flowers_fastai.viewer import dashboard_core as core
 from flowers_fastai.viewer import widgets
 

@@ -6,13 +6,13 @@
 from functools import lru_cache
 from pathlib import Path
 
-from ..errors import FlowersError
 from ..inference.classifier import Classifier, Prediction
-from ..photos import PhotoSource
+from ..inference.loading import Run, load
+from ..photos.decoding import PhotoSource
 from ..runs.folder import RunFolder
 from ..runs.records import Metrics, SearchRecord
-from ..settings_file import resolve_settings
-from ..trained import Run, load
+from ..settings.ini_file import resolve_settings
+from ..support.errors import FlowersError
 
 RunArgument = str | Path | Run | None
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..errors import UsageError
+from ..support.errors import UsageError
 
 
 def launch(model: Path | None, host: str, port: int | None) -> None:

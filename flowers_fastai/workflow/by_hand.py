@@ -13,16 +13,16 @@ from fastai.data.core import DataLoaders
 
 from ..backbones.catalogue import preprocessing_for
 from ..batches.loaders import adapt_loaders, photos_of
-from ..errors import UsageError
+from ..inference.loading import Run
 from ..report.page import write_report
 from ..runs.folder import RunFolder
 from ..runs.records import STAGES, StageName
-from ..settings import MODEL_SHAPE, Settings
-from ..trained import Run
+from ..searching.studies import Objective, SharedStudy, summarise_study
+from ..searching.trials import run_trial, study_identity
+from ..settings.fields import MODEL_SHAPE, Settings
+from ..support.errors import UsageError
 from ..training.checkpoints import load_weights
 from ..training.learner import TransferLearner, transfer_learner
-from ..training.studies import Objective, SharedStudy, summarise_study
-from ..training.trials import run_trial, study_identity
 from .recording import publish, record_stage
 
 

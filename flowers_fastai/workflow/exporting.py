@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..datasets.photo_set import PhotoSet
-from ..errors import FlowersError, UsageError
 from ..export.variants import bare_network, check_quantised, quantise
-from ..files import write_file
 from ..runs.folder import RunFolder
 from ..runs.records import REFIT
-from ..terminal import say
+from ..support.errors import FlowersError, UsageError
+from ..support.files import write_file
+from ..support.terminal import say
 from .reopen import photos_of_run
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import numpy as np
 
 from ..datasets.audit import Finding
 from ..datasets.photo_set import PhotoSet, printable
-from ..errors import PhotoError
-from ..evaluation.label_errors import suspect_labels
 from ..export.torch_classifiers import BackboneClassifier
-from ..settings import Settings
-from ..terminal import tracking
+from ..features.suspect_labels import suspect_labels
+from ..settings.fields import Settings
+from ..support.errors import PhotoError
+from ..support.terminal import tracking
 
 
 def wrong_labels(data: PhotoSet, settings: Settings) -> list[Finding]:

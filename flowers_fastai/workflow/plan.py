@@ -6,15 +6,15 @@ from statistics import fmean
 
 from ..backbones.catalogue import preprocessing_for
 from ..datasets.photo_set import SPLITS, PhotoSet
-from ..errors import FlowersError
-from ..files import size_of
-from ..hardware import describe_device
+from ..hardware.devices import describe_device
 from ..runs.folder import RunFolder
 from ..runs.records import REFIT, STAGE_TITLES
-from ..terminal import duration, say
+from ..support.errors import FlowersError
+from ..support.files import size_of
+from ..support.terminal import duration, say
+from ..support.wording import counted
 from ..training.learner import unsplittable_note
 from ..training.recipes import from_trial
-from ..wording import counted
 from .trainer import Trainer
 
 _LONG_SECONDS = 15 * 60

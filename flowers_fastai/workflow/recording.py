@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..evaluation.calibration import Calibration
-from ..evaluation.confusion import Confusion
 from ..export.writer import to_onnx
-from ..files import write_file
 from ..report.page import write_report
 from ..runs.folder import RunFolder
 from ..runs.records import REFIT, STAGES, RefitRecord, StageName, StageRecord
+from ..support.files import write_file
+from ..tasks.calibration import Calibration
+from ..tasks.confusion import Confusion
 from ..training.checkpoints import save_weights
 from ..training.learner import TransferLearner
 from ..training.outputs import Outputs, calibrate, known_features, model_outputs, score_loader

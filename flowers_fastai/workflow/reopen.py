@@ -6,11 +6,11 @@ from pathlib import Path
 from ..datasets.archives import ARCHIVE_SUFFIXES
 from ..datasets.photo_set import PhotoSet
 from ..datasets.sources import find_photos
-from ..errors import FlowersError, PhotoError
-from ..parallel import thread_map
-from ..pixel_store import content_hash
+from ..photos.pixel_store import content_hash
 from ..runs.folder import RunFolder
-from ..wording import counted
+from ..support.errors import FlowersError, PhotoError
+from ..support.parallel import thread_map
+from ..support.wording import counted
 
 
 def photos_of_run(folder: RunFolder, data: str | None = None, data_dir: Path | None = None) -> PhotoSet:

@@ -17,17 +17,17 @@ from ..backbones.catalogue import preprocessing_for
 from ..backbones.network import Network
 from ..batches.loaders import PhotoLoaders, loaders_for
 from ..datasets.photo_set import PhotoSet
-from ..errors import FlowersError, UsageError
 from ..runs.folder import RunFolder
 from ..runs.records import REFIT, STAGE_TITLES, Epoch, RefitRecord, SearchRecord, StageName
-from ..settings import Settings
-from ..terminal import Tracker, duration, say
+from ..searching.studies import NoTrialCompleted, SharedStudy, counted_trials, summarise_study
+from ..searching.trials import run_trial, study_identity
+from ..settings.fields import Settings
+from ..support.errors import FlowersError, UsageError
+from ..support.terminal import Tracker, duration, say
 from ..training import recipes
 from ..training.checkpoints import best_epoch, load_weights, read_weights
 from ..training.learner import TransferLearner
-from ..training.studies import NoTrialCompleted, SharedStudy, counted_trials, summarise_study
 from ..training.timing import Timing
-from ..training.trials import run_trial, study_identity
 from .recording import publish, record_refit, record_stage
 
 

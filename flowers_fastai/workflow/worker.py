@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ..errors import UsageError
 from ..runs.folder import RunFolder
-from ..settings import MachineSettings
-from ..settings_file import resolve_settings
-from ..terminal import say, tracking
-from ..training.studies import summarise_study
+from ..searching.studies import summarise_study
+from ..settings.fields import MachineSettings
+from ..settings.ini_file import resolve_settings
+from ..support.errors import UsageError
+from ..support.terminal import say, tracking
 from .plan import search_seconds
 from .reopen import photos_of_run
 from .trainer import Trainer, describe_search

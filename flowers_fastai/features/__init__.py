@@ -1,0 +1,1 @@
+"""What can be learned from arrays of frozen features."""

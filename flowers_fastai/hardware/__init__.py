@@ -1,0 +1,1 @@
+"""The device, its precision, its memory and its fastest arithmetic."""

@@ -1,0 +1,1 @@
+"""From a file to pixels, and the caches on disk."""

@@ -1,0 +1,69 @@
+"""Decodes each photo once. Entries are keyed by content and checksummed, so none can be stale or damaged unseen."""
+
+import hashlib
+import os
+import shutil
+import struct
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import PIL
+
+from ..support.errors import PhotoError
+from ..support.files import sha256_of, write_file
+from .cache import PIXELS_HEADER, cache_dir, make_room
+from .decoding import Pixels
+
+_FORMAT = 2  # Raise when the same file and form would give other pixels.
+
+
+def content_hash(path: str | os.PathLike[str]) -> str:
+    """The file's SHA-256, read again only when the file has changed."""
+    try:
+        status = os.stat(path)
+        return _hash(os.fspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError as error:
+        raise PhotoError(error.strerror) from None
+
+
+@lru_cache(maxsize=2**20)
+def _hash(path: str, *identity: int) -> str:
+    return sha256_of(path)
+
+
+def _checksum(key: str, pixels: Pixels) -> int:
+    return zlib.crc32(np.ascontiguousarray(pixels).data, zlib.crc32(f"{key} {pixels.shape}".encode()))
+
+
+class PixelStore:
+    """One file per photo and form. Any number of threads and processes may share it."""
+
+    def __init__(self, cap_gb: float = 20.0) -> None:
+        self._folder, self._room = cache_dir("pixels"), 0
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            # The run needs the disk more than the cache does.
+            self._room = min(make_room(int(cap_gb * 1e9)), shutil.disk_usage(self._folder).free // 2 - 10**9)
+
+    def get(self, path: Path, form: str, make: Callable[[Path], Pixels]) -> Pixels:
+        """`make(path)`, where `form` says everything that `make` depends on."""
+        digest = content_hash(path)
+        key = hashlib.sha256(f"{_FORMAT} {PIL.__version__} {form} {digest}".encode()).hexdigest()[:32]
+        entry = self._folder / key[:2] / key[2:]
+        with suppress(OSError, ValueError, struct.error):
+            stored = entry.read_bytes()
+            checksum, height, width = PIXELS_HEADER.unpack_from(stored)
+            pixels = np.frombuffer(stored, np.uint8, offset=PIXELS_HEADER.size).reshape(height, width, 3)
+            if checksum == _checksum(key, pixels):
+                return pixels
+        pixels = make(path)
+        if self._room > pixels.nbytes and content_hash(path) == digest:
+            self._room -= pixels.nbytes
+            header = PIXELS_HEADER.pack(_checksum(key, pixels), *pixels.shape[:2])
+            with suppress(OSError):
+                write_file(entry, header + pixels.tobytes(), durable=False)
+        return pixels

@@ -1,0 +1,1 @@
+"""Every setting, the presets, and settings.ini."""

@@ -1,0 +1,1 @@
+"""Shortcuts under the Learner's loop: the prefix cache and CUDA graphs."""

@@ -1,0 +1,142 @@
+"""What is frozen is a pure function of the pixels, so its output is computed once and kept in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backbones.network import Network
+from ..batches.fast_dl import FastDL
+from ..batches.tensor_store import Table
+from ..hardware.devices import arithmetic
+from .prefixes import Checksums, Prefix
+
+# Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
+_CPU_CHUNK = 16
+_IDLE_PASSES = 60
+
+
+class Key(NamedTuple):
+    loader: int
+    view: int | None
+    prefix: Prefix
+
+
+class _Activations(Table):
+    """Of one view of one loader's photos, at one cut."""
+
+    last_used = 0
+    in_use = False
+    """False while it has only been kept for later; it then gives way to a table that is needed now."""
+
+
+@dataclass
+class PrefixCache:
+    """Shared by all Learners on the same loaders. What does not fit the budget is computed afresh."""
+
+    budget: int
+    also_keep: set[int] = field(default_factory=set)
+    """Earlier cuts to store on the way, because a later fit will need them."""
+    tables: dict[Key, _Activations] = field(default_factory=dict)
+    checksums: Checksums = field(default_factory=Checksums)
+    passes: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
+
+    def batches(
+        self, dl: FastDL, network: Network, prefixes: list[Prefix], keep: bool, spare: bool
+    ) -> Iterator[tuple[Tensor, ...]]:
+        """`dl`'s batches, past the frozen blocks. Tables that are `spare` give way to any other."""
+        self.passes += 1
+        reader = _Pass(self, dl, network, prefixes, dl.identity() if keep else None, spare)
+        dl.randomize()
+        dl.before_iter()
+        order, given = dl.get_idxs(), 0
+        for indices in dl.chunkify(order):
+            given += len(indices)
+            yield reader.read(indices), *dl.targets_of(indices)
+        reader.fill(order[given:])
+        dl.after_iter()
+
+    def reserve(self, wanted: int, useful: Sequence[Prefix]) -> None:
+        """Frees up to `wanted` bytes: first what was kept for later, then what the present fit cannot start from."""
+        for key, table in sorted(self.tables.items(), key=lambda item: (item[1].in_use, -item[1].last_used)):
+            if self.budget - self.nbytes >= wanted:
+                break
+            if key.prefix not in useful or not table.in_use or table.last_used < self.passes - _IDLE_PASSES:
+                del self.tables[key]
+
+
+@dataclass
+class _Pass:
+    cache: PrefixCache
+    dl: FastDL
+    network: Network
+    prefixes: list[Prefix]
+    loader: int | None
+    spare: bool
+
+    def read(self, indices: Sequence[int]) -> Tensor:
+        table = self._table(len(self.prefixes))
+        return table.fetch(indices, self._compute) if table else self._compute(list(indices))
+
+    def fill(self, left_out: Sequence[int]) -> None:
+        """An epoch drops its last few photos. Later epochs would meet them singly, each at a whole chunk's cost."""
+        table = self._table(len(self.prefixes))
+        if table and (missing := [i for i in left_out if i < len(table.rows) and i not in table.filled]):
+            self._compute(missing)
+
+    @torch.no_grad()
+    def _compute(self, indices: list[int]) -> Tensor:
+        cut = len(self.prefixes)
+        start, inputs = self._deepest_known(indices)
+        stops = sorted({cut, *(kept for kept in self.cache.also_keep if start < kept < cut)})
+        size: int = min(self.dl.bs, _CPU_CHUNK) if inputs.device.type == "cpu" else self.dl.bs
+        outputs = []
+        for offset in range(0, len(indices), size):
+            chunk, x, position = indices[offset : offset + size], inputs[offset : offset + size], start
+            if len(chunk) < size:
+                x = torch.cat([x, *[x[:1]] * (size - len(chunk))])
+            for stop in stops:
+                with arithmetic(x.device, self.prefixes[0].precision):
+                    x, position = _dense(self.network.run_blocks(x, position, stop)), stop
+                self._store(stop, chunk, x)
+            outputs.append(x[: len(chunk)])
+        return torch.cat(outputs)
+
+    def _deepest_known(self, indices: list[int]) -> tuple[int, Tensor]:
+        for start in range(len(self.prefixes) - 1, 0, -1):
+            if (source := self._table(start)) and source.filled.issuperset(indices):
+                return start, source.get(indices)
+        return 0, self.dl.batch_of(indices)[0].as_subclass(Tensor).contiguous(memory_format=torch.channels_last)
+
+    def _key(self, cut: int) -> Key | None:
+        return None if self.loader is None else Key(self.loader, self.dl.view, self.prefixes[cut - 1])
+
+    def _is_needed_now(self, cut: int) -> bool:
+        return cut == len(self.prefixes) and not self.spare
+
+    def _table(self, cut: int) -> _Activations | None:
+        key = self._key(cut)
+        if table := key and self.cache.tables.get(key):
+            table.last_used = self.cache.passes
+            table.in_use |= self._is_needed_now(cut)
+        return table or None
+
+    def _store(self, cut: int, indices: list[int], batch: Tensor) -> None:
+        if (key := self._key(cut)) and key not in self.cache.tables:
+            if self._is_needed_now(cut):
+                self.cache.reserve(self.dl.n * batch[0].nbytes, self.prefixes)
+            capacity = min(self.dl.n, (self.cache.budget - self.cache.nbytes) // batch[0].nbytes)
+            if capacity >= min(self.dl.n, self.dl.bs):
+                self.cache.tables[key] = _Activations(batch, capacity)
+        if table := self._table(cut):
+            table.put(indices, batch)
+
+
+def _dense(x: Tensor) -> Tensor:
+    return x if x.is_contiguous(memory_format=torch.channels_last) else x.contiguous()

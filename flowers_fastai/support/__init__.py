@@ -1,0 +1,1 @@
+"""Errors, atomic files, the terminal, seeds and threads."""

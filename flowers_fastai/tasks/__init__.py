@@ -1,0 +1,1 @@
+"""What a label is: targets, scores, calibration and unknown photos."""

@@ -1,0 +1,123 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import ROOT, SPECIES, free_port, wait_for
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from flowers_fastai.runs.folder import RunFolder
+from flowers_fastai.tasks.scores import Pair
+from flowers_fastai.viewer import dashboard_core as core
+
+HOSTILE = "![x](x.png) <img src=x> **bold**"
+expect.set_options(timeout=60_000)
+
+
+def test_the_core_defaults_to_the_newest_run(run, photos):
+    shutil.copytree(run.path, "exports/older")
+    RunFolder(shutil.copytree(run.path, "exports/newer")).update(classes=list("xyz"))
+    assert core.load_model()[1] == list("xyz") and core.load_model(run=run)[1] == list(SPECIES)
+    assert core.predict_flower(Image.open(photos / "poppy/0.jpg"), run=run.path)[0][0] == "poppy"
+    assert [len(curve) for curve in core.get_training_comparison().values()] == [6, 2, 2]
+    mistakes = round(12 * (1 - run.metrics["test"]["accuracy"]))
+    assert sum(count for _, _, count in core.get_top_confused_pairs()) == mistakes
+
+
+@contextmanager
+def viewing(*command):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("Chromium is not installed")
+    port = free_port()
+    environment = {**os.environ, "STREAMLIT_SERVER_PORT": str(port), "STREAMLIT_SERVER_HEADLESS": "true"}
+    server = subprocess.Popen([sys.executable, "-m", *map(str, command)], env=environment)
+
+    def is_up():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_for(is_up)
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(
+                executable_path=chromium, args=["--disable-background-networking"]
+            ).new_page()
+            requests = []
+            page.on("request", lambda request: requests.append(request.url))
+            page.goto(f"http://127.0.0.1:{port}")
+            yield page
+            expect(page.get_by_test_id("stException")).to_have_count(0)
+        assert all(f"//127.0.0.1:{port}/" in url or url.startswith("data:") for url in requests)
+        assert not [url for url in requests if url.endswith(("/x", "/x.png"))]
+        assert {connection.laddr.ip for connection in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
+    finally:
+        server.kill()
+        server.wait()
+
+
+def upload(page, *paths):
+    page.locator("input[type=file]").set_input_files(paths, timeout=60_000)
+
+
+def panel(page, tab):
+    page.get_by_role("tab", name=tab).click()
+    return page.get_by_role("tabpanel").filter(visible=True)
+
+
+def test_a_run_in_the_browser(run_copy, run, photos):
+    folder = RunFolder(run_copy)
+    pair = Pair(true=HOSTILE, predicted="poppy", count=2, example=str(photos / "aster/0.jpg"))
+    folder.update(test=folder.metrics().test.model_copy(update={"confused_pairs": [pair]}))
+    photo = shutil.copy(photos / "poppy/0.jpg", f"{HOSTILE}.jpg")
+    Path("notes.jpg").write_text("text")
+    with viewing("flowers_fastai", "view", run_copy) as page:
+        upload(page, photo, "notes.jpg")
+        expect(page.locator(".rank").first).to_have_text(f"poppy{run.predict(photo).probabilities[0]:.1%}")
+        expect(page.locator(".soft", has_text=f"{HOSTILE}.jpg")).to_be_visible()
+        expect(page.get_by_text("not a photo in a known format")).to_be_visible()
+        page.get_by_role("button", name="Sample 1").click()
+        expect(page.locator(".rank").first).to_contain_text("aster")
+        shown = page.get_by_test_id("stColumn").locator("img").first
+        plain = shown.get_attribute("src")
+        page.get_by_text("Show why").click()
+        expect(shown).not_to_have_attribute("src", plain)
+        expect(panel(page, "Training").get_by_text("Best of the search")).to_be_visible()
+        expect(panel(page, "Confused pairs")).to_contain_text(f"{HOSTILE}taken for poppy")
+        expect(panel(page, "Confused pairs").locator("img")).to_have_count(2)
+        expect(panel(page, "Search")).to_contain_text("lr_backbone")
+
+
+def test_a_pickle_in_the_browser(run, photos):
+    shutil.copy(run.folder.learner("feature_extract"), "alone.pkl")
+    with viewing("flowers_fastai", "view", "alone.pkl") as page:
+        upload(page, photos / "aster/0.jpg")
+        expect(page.locator(".rank").first).to_contain_text("aster")
+        expect(panel(page, "Training")).to_contain_text("no training curves")
+
+
+def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run):
+    with viewing("streamlit", "run", ROOT / "flowers_fastai/viewer/app.py") as page:
+        expect(page.get_by_text("There is no run here yet")).to_be_visible()
+
+        moved = RunFolder(shutil.copytree(run.path, "exports/moved"))
+        splits = moved.path / "splits.csv"
+        splits.write_text(splits.read_text().replace("garden", "gone"))
+        pair = Pair(true="aster", predicted="poppy", count=1, example="gone.jpg")
+        moved.update(search=None, test=moved.metrics().test.model_copy(update={"confused_pairs": [pair]}))
+        training = RunFolder(shutil.copytree(run.path, "exports/training", ignore=shutil.ignore_patterns("*.onnx")))
+        training.update(finished=False, chosen=None, test=None, valid=None)
+        page.reload()
+        expect(page.get_by_text("still training")).to_be_visible()
+
+        page.get_by_test_id("stSelectbox").click()
+        page.get_by_role("option", name="moved").click()
+        expect(page.get_by_text("Upload one photo or several")).to_be_visible()
+        expect(panel(page, "Confused pairs")).to_contain_text("no longer where they were")
+        expect(panel(page, "Search")).to_contain_text("no search results")
