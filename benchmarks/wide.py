@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 from unittest.mock import patch
@@ -20,9 +21,13 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image
 
-from flowers_fastai.datasets import duplicates as search
+from flowers_fastai.datasets import candidates
+from flowers_fastai.datasets.duplicates import similar_pairs
 from flowers_fastai.datasets.flowers102 import find_flowers102
+from flowers_fastai.datasets.groups import group_numbers
+from flowers_fastai.datasets.signatures import read_signature
 from flowers_fastai.photos.finding import photos_under
+from flowers_fastai.photos.pixel_store import PixelStore
 from flowers_fastai.support.parallel import thread_map
 
 FAMILIES = ("resnet50", "mobilenetv2_100", "efficientnet_b0", "convnext_tiny.fb_in22k", "dinov2")
@@ -88,11 +93,15 @@ def tiles(data, out, count, classes):
 
 
 def duplicates(data, out, folder):
-    thumbnails = np.stack(list(thread_map(search.thumbnail, photos_under(Path(folder)))))
-    found = set(search.similar_pairs(thumbnails))
-    with patch.object(search, "_GROUP", len(thumbnails)):
-        every = set(search.similar_pairs(thumbnails))
-    print(f"{len(found & every) / len(every):.1%} of {len(every):,} pairs among {len(thumbnails):,} photos")
+    store = PixelStore()
+    signatures = np.concatenate(list(thread_map(lambda path: read_signature(path, store), photos_under(Path(folder)))))
+    start = time.process_time()
+    groups = group_numbers(len(signatures), similar_pairs(signatures))
+    seconds = time.process_time() - start
+    with patch.object(candidates, "_LEAF", len(signatures)):
+        every = similar_pairs(signatures)
+    joined = sum(groups[a] == groups[b] for a, b in every)
+    print(f"{joined:,} of {len(every):,} pairs among {len(signatures):,} photos, in {seconds:.1f} s")
 
 
 def families(data, out):

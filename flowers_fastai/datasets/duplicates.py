@@ -1,137 +1,98 @@
-"""Finds photos that show the same shot: copies, re-encodings and bursts."""
+"""Finds photos that show the same shot: re-encodings, frames of a clip, and mirrored, turned or cropped copies.
 
-import math
-from collections.abc import Iterable, Iterator
-from itertools import product
-from pathlib import Path
+`candidates` picks a few look-alikes for each photo, `alignment` lays them over it, and `matching` judges them.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from ..photos.decoding import Pixels, open_photo
+from .alignment import WarpBank
+from .candidates import layouts, nearest, rank_within, rings
+from .groups import Pair, equal_pairs, group_numbers
+from .matching import same_shot
+from .signatures import Floats, Indices, Signatures
 
-Floats = NDArray[np.float32]
-Indices = NDArray[np.intp]
-
-SIDE = 32
-_NEIGHBOURS = 4
-_MIN_LAYOUT = 0.8
-_MIN_DETAIL = (0.8, 0.9, 0.97, 0.995)
-_LONGEST_BURST = 50
-_MAX_COLOUR_GAP = 40
-_SHIFT = 2
-_BLOCK_CELLS = 2**22
-_TREES, _GROUP = 4, 2**14
+_MIN_GUESS, _GOOD_GUESS = 0.7, 0.88
+_BATCH = 128
 
 
-def thumbnail(path: Path) -> Pixels:
-    return np.asarray(open_photo(path, at_least=SIDE).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+def similar_pairs(signatures: Signatures) -> list[Pair]:
+    """Enough pairs of near-duplicates, as positions in `signatures`, to join every group of them."""
+    count = len(signatures)
+    pairs = equal_pairs(signature.tobytes() for signature in signatures)
+    searches, groups, asking = _searches(signatures), group_numbers(count, pairs), np.arange(count)
+    # A frame's nearest neighbours may all lie in one pause of its clip, so a group that grew looks outward again.
+    while len(asking):
+        sizes_before = np.bincount(groups)[groups]
+        for search in searches:
+            candidates, alike = search.candidates(asking, groups)
+            owners = groups[candidates[:, 0]]
+            is_promising = rank_within(owners, alike) < 2 * search.neighbours + np.bincount(groups)[owners]
+            pairs += search.matches(candidates[is_promising])
+            groups = group_numbers(count, pairs)
+        asking = np.flatnonzero(np.bincount(groups)[groups] > sizes_before)
+    return sorted({(min(pair), max(pair)) for pair in pairs})
 
 
-def similar_pairs(thumbnails: Pixels) -> list[tuple[int, int]]:
-    """Photos of like coarse layout are candidates; those whose fine detail agrees too are near-duplicates."""
-    candidates = _candidates(thumbnails)
-    chunks = (candidates[start : start + 1024] for start in range(0, len(candidates), 1024))
-    match = np.concatenate([[], *(_detail_match(thumbnails[c[:, 0]], thumbnails[c[:, 1]]) for c in chunks)])
-    # Plain subjects, such as digits or scans, chain into groups too large to be bursts. Those are held to more.
-    longest, is_chained = min(_LONGEST_BURST, max(12, len(thumbnails) // 10)), np.ones(len(thumbnails), bool)
-    for minimum in _MIN_DETAIL:
-        keep = (match >= minimum) | ~is_chained[candidates[:, 0]]
-        candidates, match = candidates[keep], match[keep]
-        for group in connect(len(thumbnails), candidates.tolist()):
-            is_chained[group] = len(group) > longest
-    return [(a, b) for a, b in candidates.tolist()]
+def has_similar(signatures: Signatures, others: Signatures) -> NDArray[np.bool_]:
+    """For each of `signatures`, whether it has a near-duplicate among `others`."""
+    count, both = len(signatures), np.concatenate([signatures, others])
+    found, groups = np.zeros(count, bool), (np.arange(len(both)) >= count).astype(np.intp)
+    if not count or not len(others):
+        return found
+    for search in _searches(both):
+        forward, _ = search.candidates(np.flatnonzero(~found), groups)
+        found[[photo for photo, _ in search.matches(forward)]] = True
+        # A crop is best found from the wider photo, which may be the other one.
+        backward, alike = search.candidates(np.arange(count, len(both)), groups)
+        is_promising = (rank_within(backward[:, 1], alike) < search.neighbours) & ~found[backward[:, 1]]
+        found[[photo for _, photo in search.matches(backward[is_promising])]] = True
+    return found
 
 
-def _candidates(thumbnails: Pixels) -> Indices:
-    count = len(thumbnails)
-    cells = thumbnails.reshape(count, 4, SIDE // 4, 4, SIDE // 4, 3)
-    coarse = cells.sum(axis=2, dtype=np.uint16).sum(axis=3, dtype=np.float32)
-    layout = _unit((coarse - coarse.mean(axis=(1, 2), keepdims=True)).reshape(count, -1))
-    first, second, similarity = map(np.concatenate, zip(*(_nearest(layout, m) for m in _groups(layout)), strict=True))
-    _, distinct = np.unique(first * count + second, return_index=True)
-    ranked = distinct[np.lexsort((-similarity[distinct], first[distinct]))]
-    best = ranked[np.arange(len(ranked)) - np.searchsorted(first[ranked], first[ranked]) < _NEIGHBOURS]
-    return np.unique(np.sort(np.stack([first[best], second[best]], axis=1), axis=1), axis=0)
+class _Search:
+    """One way to find near-duplicates: a descriptor that picks candidates, and the warps that suit it."""
+
+    def __init__(
+        self, signatures: Signatures, describe: Callable[[Signatures], Floats], bank: WarpBank, neighbours: int
+    ) -> None:
+        self.neighbours = neighbours
+        self._signatures, self._bank = signatures, bank
+        self._descriptor = np.concatenate([describe(signatures[part]) for part in _batches(len(signatures))])
+        self._tried = np.empty(0, np.intp)
+
+    def candidates(self, asking: Indices, groups: Indices) -> tuple[Indices, Floats]:
+        return nearest(self._descriptor, asking, groups, self.neighbours)
+
+    def matches(self, candidates: Indices) -> list[Pair]:
+        """The candidates that are near-duplicates. Only each photo's best guesses are fitted, and none twice."""
+        candidates = candidates[~np.isin(self._keys(candidates), self._tried)]
+        if not len(candidates):
+            return []
+        guesses = [self._bank.best(candidates[part]) for part in _batches(len(candidates))]
+        warps, scores = map(np.concatenate, zip(*guesses, strict=True))
+        allowed = np.select([scores >= _GOOD_GUESS, scores >= _MIN_GUESS], [2, 1], 0)
+        is_fitted = rank_within(candidates[:, 0], scores) < allowed
+        self._tried = np.append(self._tried, self._keys(candidates[is_fitted | (allowed == 0)]))
+        candidates, warps = candidates[is_fitted], warps[is_fitted]
+        found: list[Pair] = []
+        for part in _batches(len(candidates)):
+            first, second = self._signatures[candidates[part].T]
+            found += [(a, b) for a, b in candidates[part][same_shot(first, second, warps[part])].tolist()]
+        return found
+
+    def _keys(self, pairs: Indices) -> Indices:
+        return pairs[:, 0] * len(self._signatures) + pairs[:, 1]
 
 
-def _groups(layout: Floats) -> Iterator[Indices]:
-    """The photos to compare with each other: all, or look-alikes, so that time grows only with the count.
-
-    A large set is halved again and again along random directions. A pair that one such tree parts meets in another.
-    """
-    everyone, random = np.arange(len(layout)), np.random.default_rng(0)
-    if len(everyone) <= _TREES * _GROUP:
-        yield everyone
-        return
-    pending = [everyone] * _TREES
-    while pending:
-        if len(members := pending.pop()) <= _GROUP:
-            yield members
-        else:
-            a, b = layout[random.choice(members, 2, replace=False)]
-            pending += np.array_split(members[np.argsort(layout[members] @ (a - b), kind="stable")], 2)
+def _searches(signatures: Signatures) -> list[_Search]:
+    return [
+        _Search(signatures, layouts, WarpBank(signatures, whole=True), neighbours=4),
+        _Search(signatures, rings, WarpBank(signatures, whole=False), neighbours=8),
+    ]
 
 
-def _nearest(layout: Floats, members: Indices) -> tuple[Indices, Indices, Floats]:
-    """Each member, one of the few most like it, and how alike they are."""
-    found, own_layout = [], layout[members]
-    for block in np.array_split(np.arange(len(members)), math.ceil(len(members) ** 2 / _BLOCK_CELLS)):
-        similarity, rows = own_layout[block] @ own_layout.T, np.arange(len(block))
-        similarity[rows, block] = -1
-        for _ in range(_NEIGHBOURS):
-            nearest = similarity.argmax(axis=1)
-            found.append((members[block], members[nearest], similarity[rows, nearest]))
-            similarity[rows, nearest] = -1
-    first, second, alike = map(np.concatenate, zip(*found, strict=True))
-    close = alike >= _MIN_LAYOUT
-    return first[close], second[close], alike[close]
-
-
-def _detail_match(first: Pixels, second: Pixels) -> Floats:
-    """The correlation of edges at the best small shift, or 0 where the colours differ."""
-    colour_gap = np.abs(first.mean(axis=(1, 2)) - second.mean(axis=(1, 2))).max(axis=1)
-    a, b = _edges(first), _edges(second)
-    inner = a.shape[1] - 2 * _SHIFT
-    centre = a[:, _SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
-    fixed = _unit(centre.reshape(len(a), -1))
-    best = np.zeros(len(a), np.float32)
-    for top, left in product(range(2 * _SHIFT + 1), repeat=2):
-        moved = _unit(b[:, top : top + inner, left : left + inner].reshape(len(b), -1))
-        best = np.maximum(best, np.einsum("ij,ij->i", fixed, moved))
-    return np.where(colour_gap <= _MAX_COLOUR_GAP, best, np.float32(0))
-
-
-def _edges(thumbnails: Pixels) -> Floats:
-    grey = thumbnails @ np.ones(3, np.float32)
-    return np.stack([grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]], axis=-1)
-
-
-def _unit(rows: Floats) -> Floats:
-    unit: Floats = rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-3))
-    return unit
-
-
-def connect(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
-    """The numbers below `count`, in the groups that `pairs` join."""
-    parent = list(range(count))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
-    for a, b in pairs:
-        parent[root(a)] = root(b)
-    groups: dict[int, list[int]] = {}
-    for index in range(count):
-        groups.setdefault(root(index), []).append(index)
-    return list(groups.values())
-
-
-def equal_pairs(keys: Iterable[object]) -> list[tuple[int, int]]:
-    """Pairs each position with the first that has its key. None equals nothing."""
-    first: dict[object, int] = {}
-    return [(a, b) for b, key in enumerate(keys) if key is not None and (a := first.setdefault(key, b)) != b]
+def _batches(count: int) -> list[slice]:
+    return [slice(start, start + _BATCH) for start in range(0, count, _BATCH)]

@@ -1,6 +1,5 @@
 """From what the user named to photos that are ready to train on."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from ..photos.pixel_store import PixelStore
@@ -8,18 +7,39 @@ from ..settings.fields import Settings
 from .audit import find_problems, summarise
 from .photo_set import PhotoSet, Split
 from .scan import scan
+from .seen import SeenPhotos
 from .sources import DataSource, find_photos
 from .splits import split_photos
 
+_NAMED = 10
 
-def prepare_photos(data: DataSource, settings: Settings, earlier: Mapping[str, Split] | None = None) -> PhotoSet:
+
+def prepare_photos(data: DataSource, settings: Settings, earlier: SeenPhotos | None = None) -> PhotoSet:
+    """Finds, checks and splits the photos of `data`. The result's `notes` and `caveat` say what is amiss.
+
+    The photos that `earlier` knows, and their near-duplicates, keep their side, whatever split the data gives them.
+    """
     scanned = scan(find_photos(data, settings), PixelStore(settings.cache_gb))
-    photos = split_photos(scanned, settings, earlier)
-    notes = photos.notes + summarise(find_problems(scanned))
-    present = {photo.label for photo in photos.photos}
-    for split, consequence in (("train", "Never trained on"), ("test", "Not evaluated")):
-        absent = sorted(present - {photo.label for photo in photos.photos if photo.split == split})
-        if absent:
-            more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
-            notes.append(f"{consequence}, for lack of {split} photos: {', '.join(absent[:10])}{more}.")
-    return replace(photos, notes=notes)
+    hashes = [photo.sha256 for photo in scanned.readable.photos]
+    photos = split_photos(scanned, settings, earlier.recognise(hashes, scanned.signatures) if earlier else ())
+    # The split has counted its own leaks, side by side.
+    problems = [finding for finding in find_problems(scanned) if finding.kind != "leak"]
+    absent = _note_absent(photos, "train", "Never trained on") + _note_absent(photos, "test", "Not evaluated")
+    moved = _note_moved(scanned.readable, photos, settings.valid_as_test) if earlier else []
+    return replace(photos, notes=photos.notes + summarise(problems) + moved + absent)
+
+
+def _note_absent(photos: PhotoSet, split: Split, consequence: str) -> list[str]:
+    present = {label for photo in photos.photos for label in photo.labels}
+    absent = sorted(present - {label for photo in photos.split(split) for label in photo.labels})
+    more = f" and {len(absent) - _NAMED} more" if len(absent) > _NAMED else ""
+    return [f"{consequence}, for lack of {split} photos: {', '.join(absent[:_NAMED])}{more}."] if absent else []
+
+
+def _note_moved(found: PhotoSet, photos: PhotoSet, valid_as_test: bool) -> list[str]:
+    """Says how many photos an earlier run has kept from the validation or test split that the data gives them."""
+    given = {p.path: "test" if valid_as_test else p.split for p in found.photos if p.split in ("valid", "test")}
+    moved = sum(given.get(photo.path, photo.split) != photo.split for photo in photos.photos)
+    if not moved:
+        return []
+    return [f"The earlier run's splits overrule the data's for {moved:,} of its validation and test photos."]

@@ -1,5 +1,6 @@
 """Reads every photo once before training: its hash, whether it decodes, and what it duplicates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from ..photos.pixel_store import PixelStore, content_hash
 from ..support.errors import FlowersError, PhotoError
 from ..support.parallel import thread_map
-from .duplicates import SIDE, equal_pairs, similar_pairs, thumbnail
+from .duplicates import similar_pairs
+from .groups import Pair, equal_pairs
 from .photo_set import Photo, PhotoSet, printable
+from .signatures import SIGNATURE, Signatures, read_signature
 
 
 @dataclass(frozen=True)
@@ -16,31 +19,69 @@ class Scan:
     """The readable photos. Pairs are positions among them."""
 
     readable: PhotoSet
-    copies: list[tuple[int, int]]
-    similar: list[tuple[int, int]]
+    signatures: Signatures
+    copies: list[Pair]
+    """Photos with the same bytes."""
+    similar: list[Pair]
+    """Near-duplicates."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the files of some photos hold now, in the photos' order."""
+
+    hashes: list[str]
+    """Empty for a file that cannot be opened."""
+    signatures: Signatures
+    failures: dict[int, str]
+    """The cause, by position, for each photo that has no signature."""
+
+    @property
+    def readable(self) -> list[int]:
+        """The positions of the photos that have a signature."""
+        return [position for position in range(len(self.hashes)) if position not in self.failures]
+
+
+def read_contents(photos: Sequence[Photo], store: PixelStore) -> Contents:
+    """Hashes and decodes the photos' files. A file that fails is noted, and stops nothing."""
+
+    def read(photo: Photo) -> tuple[str, Signatures | str]:
+        sha256 = ""
+        try:
+            sha256 = content_hash(photo.path)
+            return sha256, read_signature(photo.path, store)
+        except PhotoError as error:
+            return sha256, str(error)
+
+    contents = Contents([], np.zeros(len(photos), SIGNATURE), {})
+    for position, (sha256, result) in enumerate(thread_map(read, photos)):
+        contents.hashes.append(sha256)
+        if isinstance(result, str):
+            contents.failures[position] = result
+        else:
+            contents.signatures[position] = result[0]
+    return contents
 
 
 def scan(found: PhotoSet, store: PixelStore) -> Scan:
-    def read(photo: Photo) -> tuple[Photo, np.ndarray] | str:
-        try:
-            return replace(photo, sha256=content_hash(photo.path)), store.get(photo.path, "thumbnail", thumbnail)
-        except PhotoError as error:
-            return str(error)
-
-    photos: list[Photo] = []
-    unreadable, thumbnails = {}, np.empty((len(found.photos), SIDE, SIDE, 3), np.uint8)
-    for photo, result in zip(found.photos, thread_map(read, found.photos), strict=True):
-        if isinstance(result, str):
-            unreadable[printable(str(photo.path))] = result
-        else:
-            thumbnails[len(photos)] = result[1]
-            photos.append(result[0])
+    """Leaves out the photos that cannot be read, gives the others their SHA-256, and finds their duplicates."""
+    contents = read_contents(found.photos, store)
+    photos = [replace(found.photos[i], sha256=contents.hashes[i]) for i in contents.readable]
+    failed = {printable(str(found.photos[i].path)): cause for i, cause in contents.failures.items()}
     if not photos:
-        path, cause = next(iter(unreadable.items()))
+        path, cause = next(iter(failed.items()))
         raise FlowersError(f'None of the photos in "{found.name}" can be read. "{path}": {cause}.')
-    emptied = {photo.label for photo in found.photos} - {photo.label for photo in photos}
+    emptied = _labels(found.photos) - _labels(photos)
     classes = [name for name in found.classes if name not in emptied]
+    readable = replace(found, photos=photos, classes=classes, unreadable=found.unreadable | failed)
+
+    signatures = contents.signatures[contents.readable]
     copies = equal_pairs(photo.sha256 for photo in photos)
-    distinct = np.setdiff1d(np.arange(len(photos)), [copy for _, copy in copies])
-    similar = [(int(distinct[a]), int(distinct[b])) for a, b in similar_pairs(thumbnails[distinct])]
-    return Scan(replace(found, photos=photos, classes=classes, unreadable=unreadable), copies, similar)
+    # In the order of their hashes, so that what is found does not depend on what the files are called.
+    distinct = sorted(set(range(len(photos))) - {copy for _, copy in copies}, key=lambda i: photos[i].sha256)
+    similar = [(distinct[a], distinct[b]) for a, b in similar_pairs(signatures[distinct])]
+    return Scan(readable, signatures, copies, similar)
+
+
+def _labels(photos: list[Photo]) -> set[str]:
+    return {label for photo in photos for label in photo.labels}
