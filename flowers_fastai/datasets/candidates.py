@@ -21,6 +21,9 @@ from .signatures import (
     unit,
 )
 
+_Neighbours = tuple[Indices, Indices, Floats]
+"""Photos, a neighbour of each, and how alike the two are."""
+
 _BLOCK_CELLS = 2**20
 _TREES, _LEAF = 4, 2**12
 _RADII = np.array([0.16, 0.34, 0.52, 0.7, 0.88])
@@ -69,10 +72,18 @@ def nearest(descriptor: Floats, asking: Indices, groups: Indices, count: int) ->
     found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
     for members in _look_alikes(descriptor):
         found += _nearest_among(descriptor, members[is_asking[members]], members, groups, count)
+        # Each tree adds as many pairs again, and only the best are worth their memory.
+        if sum(len(first) for first, _, _ in found) >= 2 * count * len(asking):
+            found = [_best_of(found, count)]
+    first, second, alike = _best_of(found, count)
+    return np.stack([first, second], axis=1), alike
+
+
+def _best_of(found: list[_Neighbours], count: int) -> _Neighbours:
     first, second, alike = map(np.concatenate, zip(*found, strict=True))
-    _, distinct = np.unique(first * len(descriptor) + second, return_index=True)
+    _, distinct = np.unique((first << 32) + second, return_index=True)
     best = distinct[rank_within(first[distinct], alike[distinct]) < count]
-    return np.stack([first[best], second[best]], axis=1), alike[best]
+    return first[best], second[best], alike[best]
 
 
 def rank_within(owners: Indices, scores: Floats) -> Indices:
@@ -104,7 +115,7 @@ def _look_alikes(descriptor: Floats) -> Iterator[Indices]:
 
 def _nearest_among(
     descriptor: Floats, asking: Indices, members: Indices, groups: Indices, count: int
-) -> Iterator[tuple[Indices, Indices, Floats]]:
+) -> Iterator[_Neighbours]:
     if len(own := np.unique(groups[asking])) == 1:
         members = members[groups[members] != own]
     if not len(members):

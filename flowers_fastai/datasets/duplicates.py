@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from hashlib import sha256
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +22,14 @@ _BATCH = 128
 def similar_pairs(signatures: Signatures) -> list[Pair]:
     """Enough pairs of near-duplicates, as positions in `signatures`, to join every group of them."""
     count = len(signatures)
-    pairs = equal_pairs(signature.tobytes() for signature in signatures)
+    pairs = equal_pairs(sha256(signature.tobytes()).digest() for signature in signatures)
     searches, groups, asking = _searches(signatures), group_numbers(count, pairs), np.arange(count)
     # A frame's nearest neighbours may all lie in one pause of its clip, so a group that grew looks outward again.
     while len(asking):
         sizes_before = np.bincount(groups)[groups]
         for search in searches:
             candidates, alike = search.candidates(asking, groups)
+            # A group needs one link to each relative, so only its members' best candidates are tried.
             owners = groups[candidates[:, 0]]
             is_promising = rank_within(owners, alike) < 2 * search.neighbours + np.bincount(groups)[owners]
             pairs += search.matches(candidates[is_promising])
@@ -60,7 +62,9 @@ class _Search:
     ) -> None:
         self.neighbours = neighbours
         self._signatures, self._bank = signatures, bank
-        self._descriptor = np.concatenate([describe(signatures[part]) for part in _batches(len(signatures))])
+        self._descriptor = np.empty((len(signatures), *describe(signatures[:1]).shape[1:]), np.float32)
+        for part in _batches(len(signatures)):
+            self._descriptor[part] = describe(signatures[part])
         self._tried = np.empty(0, np.intp)
 
     def candidates(self, asking: Indices, groups: Indices) -> tuple[Indices, Floats]:

@@ -58,7 +58,7 @@ def _judge(pair: _Evidence) -> Mask:
         | ((pair.misfit < 2.5) & (pair.stripes < 0.4))
     )
     # In a rich scene, parts may have moved between two shots, and a tool may have changed the colours.
-    is_rich = (pair.richness >= 0.56) & (pair.stripes < 0.4)
+    is_rich = (pair.richness >= np.where(pair.detail >= 0.9, 0.56, 0.62)) & (pair.stripes < 0.4)
     is_next_shot = is_rich & (pair.misfit < np.where((pair.detail >= 0.78) & (pair.stripes < 0.3), 14, 6))
     is_recoloured = is_next_shot & (pair.detail >= 0.9)
     # With enough stretch, one plain outline becomes another.

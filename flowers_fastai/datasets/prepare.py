@@ -22,11 +22,9 @@ def prepare_photos(data: DataSource, settings: Settings, earlier: SeenPhotos | N
     scanned = scan(find_photos(data, settings), PixelStore(settings.cache_gb))
     hashes = [photo.sha256 for photo in scanned.readable.photos]
     photos = split_photos(scanned, settings, earlier.recognise(hashes, scanned.signatures) if earlier else ())
-    # The split has counted its own leaks, side by side.
-    problems = [finding for finding in find_problems(scanned) if finding.kind != "leak"]
     absent = _note_absent(photos, "train", "Never trained on") + _note_absent(photos, "test", "Not evaluated")
     moved = _note_moved(scanned.readable, photos, settings.valid_as_test) if earlier else []
-    return replace(photos, notes=photos.notes + summarise(problems) + moved + absent)
+    return replace(photos, notes=photos.notes + summarise(find_problems(scanned)) + moved + absent)
 
 
 def _note_absent(photos: PhotoSet, split: Split, consequence: str) -> list[str]:

@@ -74,7 +74,9 @@ class SeenPhotos:
     def to_bytes(self) -> bytes:
         """About 1 KB a photo, and the same for the same photos in any order."""
         rows = [(bytes.fromhex(photo.sha256), SPLITS.index(photo.split), photo.signature) for photo in self._photos]
-        return _HEADER + zlib.compress(np.array(rows, _RECORD).tobytes())
+        # Neighbouring pixels are alike, so their differences compress better than they do.
+        steps = np.diff(np.array(rows, _RECORD).view(np.uint8), prepend=np.uint8(0))
+        return _HEADER + zlib.compress(steps.tobytes())
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "SeenPhotos":
@@ -82,7 +84,8 @@ class SeenPhotos:
         if not content.startswith(_HEADER):
             raise ValueError("not a record of seen photos, or one of a later version")
         try:
-            rows = np.frombuffer(zlib.decompress(content[len(_HEADER) :]), _RECORD).tolist()
+            steps = np.frombuffer(zlib.decompress(content[len(_HEADER) :]), np.uint8)
+            rows = steps.cumsum(dtype=np.uint8).view(_RECORD).tolist()
             return cls(_Seen(sha256.hex(), SPLITS[split], signature) for sha256, split, signature in rows)
         except (zlib.error, ValueError, IndexError):
             raise ValueError("the record of seen photos is damaged") from None

@@ -95,8 +95,7 @@ def _place_settled_groups(
         if earlier_side := _safest(side for i in group for side in earlier[i]):
             for i in group:
                 splits[i] = earlier[i].itself or earlier_side
-        elif any(given[i] in _HELD_OUT for i in group):
-            given_side = _safest(given[i] for i in group) or "train"
+        elif given_side := _safest(given[i] for i in group if given[i] in _HELD_OUT):
             for i in group:
                 splits[i] = given[i] or given_side
         else:

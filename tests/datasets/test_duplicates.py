@@ -44,7 +44,6 @@ COPIES = {
     "turned and cropped": lambda photo: photo.rotate(14, SMOOTH).crop((24, 18, 176, 132)),
     "cropped off centre": lambda photo: photo.crop((20, 0, 200, 135)),
     "squashed": lambda photo: photo.resize((100, 100)),
-    "paler": lambda photo: ImageEnhance.Color(photo).enhance(0.4),
     "all at once": lambda photo: ImageEnhance.Brightness(
         ImageOps.mirror(photo).rotate(17).crop((12, 4, 194, 142))
     ).enhance(1.2),
@@ -96,6 +95,10 @@ def letterboxed_and_turned(number):
 @pytest.mark.parametrize("draw", [product, solar_cell, letterboxed_and_turned])
 def test_different_photos_with_one_outline_stay_apart(draw):
     assert len(groups_of(map(draw, range(60)))) == 60
+
+
+def test_a_rich_scene_in_paler_colours_is_a_copy():
+    assert groups_of([scene(0), scene(1), ImageEnhance.Color(scene(0)).enhance(0.3)]) == [[0, 2], [1]]
 
 
 def test_one_shape_in_different_colours_is_not_a_copy():

@@ -118,6 +118,10 @@ def test_the_record_is_small_and_the_same_for_any_order_and_place(first):
     assert len(content) < 1250 * len(moved)
 
 
+def test_an_empty_record_knows_nothing(first):
+    assert splits_of(SeenPhotos.from_bytes(SeenPhotos().to_bytes()), first.photos[0]) == [None]
+
+
 def test_a_damaged_record_is_refused(first):
     content = remember(first).to_bytes()
     for damaged in (b"", content[1:], content[:-1], content[:20], content[:900] + bytes(8) + content[908:]):
