@@ -5,6 +5,8 @@ import sys
 from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
+from urllib.error import HTTPError, URLError
+from urllib.request import getproxies
 
 from ..support.errors import FlowersError
 from ..support.wording import counted
@@ -16,6 +18,7 @@ _SPLIT_KEYS: dict[Split, str] = {"train": "trnid", "valid": "valid", "test": "ts
 
 
 def is_layout(folder: Path) -> bool:
+    """Whether the folder holds the photos and the two .mat files of the official download."""
     return all((folder / name).exists() for name in ("jpg", "imagelabels.mat", "setid.mat"))
 
 
@@ -29,6 +32,7 @@ def find_flowers102(data_dir: Path) -> PhotoSet:
 
 
 def read_layout(folder: Path) -> PhotoSet:
+    """Reads a folder for which `is_layout` holds."""
     from scipy.io import loadmat
 
     folder = folder.absolute()
@@ -47,7 +51,8 @@ def read_layout(folder: Path) -> PhotoSet:
             f'Flowers102 lacks {counted(len(missing), "photo")}, such as "{missing[0]}". '
             f'Delete "{folder / "jpg"}" to have them unpacked or downloaded again.'
         )
-    return PhotoSet("flowers102", photos, CLASSES)
+    reading = ["Labels and splits: the official ones of Flowers102, from imagelabels.mat and setid.mat."]
+    return PhotoSet("flowers102", photos, CLASSES, reading=reading)
 
 
 def _download(data_dir: Path) -> None:
@@ -60,9 +65,22 @@ def _download(data_dir: Path) -> None:
             Flowers102(data_dir, download=True)
     except Exception as error:
         raise FlowersError(
-            f'Flowers102 is not in "{data_dir}" and could not be downloaded ({error}). '
+            f'Flowers102 is not in "{data_dir}" and could not be downloaded: {_cause(error)}. '
             f"Get 102flowers.tgz, imagelabels.mat and setid.mat from {Flowers102._download_url_prefix} "
             f'and put them in "{data_dir / FOLDER}", or point --data-dir at a copy.'
         ) from None
     finally:
         socket.setdefaulttimeout(patience)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, HTTPError):
+        cause = f"the server answered {error.code} {error.reason}"
+    elif isinstance(error, URLError | TimeoutError | ConnectionError):
+        cause = f"the connection failed ({getattr(error, 'reason', error)})"
+    elif isinstance(error, RuntimeError) and "corrupted" in str(error):  # torchvision's word for a wrong checksum.
+        cause = "what arrived has the wrong checksum, as a cut download or a login page would"
+    else:
+        return str(error).rstrip(".")
+    # The proxy's address is left out, since it may hold a password.
+    return f"{cause}; a proxy is set, so check HTTPS_PROXY" if "https" in getproxies() else cause
