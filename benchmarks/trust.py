@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from flowers_fastai import load
 from flowers_fastai.inference.heatmap import GRID, hide
 from flowers_fastai.photos.finding import photos_under
-from flowers_fastai.tasks.calibration import calibration_error, reliability
+from flowers_fastai.tasks.reliability import calibration_error, reliability
 
 
 def spread(items, count):

@@ -21,11 +21,11 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image
 
-from flowers_fastai.datasets import candidates
-from flowers_fastai.datasets.duplicates import similar_pairs
 from flowers_fastai.datasets.flowers102 import find_flowers102
 from flowers_fastai.datasets.groups import group_numbers
-from flowers_fastai.datasets.signatures import read_signature
+from flowers_fastai.datasets.similar import candidates
+from flowers_fastai.datasets.similar.duplicates import similar_pairs
+from flowers_fastai.datasets.similar.signatures import read_signature
 from flowers_fastai.photos.finding import photos_under
 from flowers_fastai.photos.pixel_store import PixelStore
 from flowers_fastai.support.parallel import thread_map

@@ -1,7 +1,9 @@
 """Transfer learning on fastai: from labelled photos to a tested, calibrated, deployable classifier."""
 
 import warnings
+from contextlib import suppress
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,33 +11,45 @@ if TYPE_CHECKING:
     from .batches.transforms import Augmentation, FixedView, RandomView
     from .export.writer import ExportOnnx
     from .inference.classifier import Prediction
-    from .inference.loading import Run, load
+    from .inference.loading import load
+    from .inference.run import Run
     from .photos.preprocessing import Preprocessing
     from .pipeline import train_all
     from .searching.trials import PruneTrial
     from .settings.fields import Settings
     from .support.errors import FlowersError
     from .training.callbacks import ConfusionStats
-    from .training.learner import transfer_learner
+    from .training.transfer import transfer_learner
     from .workflow.by_hand import finish_run, has_stage, load_stage, save_stage, search
 
-# Importing fastai sets this off, and there is nothing that a user could do about it.
-warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
-
 # Loaded on first use, so that answering with an exported model never imports torch.
+# Those that are not in __all__ are here for pickles, which name them at this level, so that modules may move.
 _HOMES = {
-    "batches.loaders": ("fast_dls", "flowers_dls", "image_dls"),
-    "batches.transforms": ("Augmentation", "FixedView", "RandomView"),
-    "support.errors": ("FlowersError",),
+    "backbones.families": ("Embedding", "TokenPool"),
+    "backbones.network": ("Network", "parameter_groups"),
+    "batches.fast_dl": ("FastDL",),
+    "batches.loaders": ("PhotoLoaders", "fast_dls", "flowers_dls", "image_dls", "labels_of"),
+    "batches.transforms": ("Augmentation", "FixedView", "OpenPhoto", "RandomView"),
+    "datasets.photo_set": ("Photo",),
     "export.writer": ("ExportOnnx",),
     "inference.classifier": ("Prediction",),
-    "pipeline": ("train_all",),
+    "inference.loading": ("load",),
+    "inference.run": ("Run",),
     "photos.preprocessing": ("Preprocessing",),
-    "settings.fields": ("Settings",),
-    "inference.loading": ("Run", "load"),
-    "training.callbacks": ("ConfusionStats",),
-    "training.learner": ("transfer_learner",),
+    "pipeline": ("train_all",),
+    "runs.records": ("Epoch",),
     "searching.trials": ("PruneTrial",),
+    "settings.checking": ("make_settings",),
+    "settings.fields": ("Settings",),
+    "support.errors": ("FlowersError",),
+    "tasks.calibration": ("Calibration",),
+    "tasks.one_label": ("OneLabel",),
+    "tasks.several_labels": ("SeveralLabels",),
+    "training.callbacks": ("ConfusionStats", "KeepHistory", "Recorder", "_SmoothLoss"),
+    "training.learner": ("TransferLearner", "_print_epoch"),
+    "training.loss": ("BalancedBinaryCrossEntropy", "BalancedCrossEntropy"),
+    "training.optimizers": ("make_optimizer",),
+    "training.transfer": ("transfer_learner",),
     "workflow.by_hand": ("finish_run", "has_stage", "load_stage", "save_stage", "search"),
 }
 
@@ -49,8 +63,19 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f".{home}", __name__), name)
+            return getattr(_quietly_import(home), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _quietly_import(home: str) -> ModuleType:
+    """Importing fastai sets off a warning that no user can act on. catch_warnings would drop the libraries' filters."""
+    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+    ours = warnings.filters[0]
+    try:
+        return import_module(f".{home}", __name__)
+    finally:
+        with suppress(ValueError):  # A nested call has removed it.
+            warnings.filters.remove(ours)  # type: ignore[attr-defined]
 
 
 def __dir__() -> list[str]:

@@ -40,6 +40,41 @@ def noise(path, seed=0, size=(40, 30)):
     return path
 
 
+def contents(folder):
+    """Every file below a folder, but for locks."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"}
+
+
+def tag(jpeg):
+    """Adds a comment, as a tagging tool does: other bytes, the same pixels."""
+    content = jpeg.read_bytes()
+    jpeg.write_bytes(content[:2] + b"\xff\xfe\x00\x08tagged" + content[2:])
+
+
+def put(path, content="the user's own"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(content)
+    return Path(path)
+
+
+def interrupt_after(monkeypatch, epochs, error=KeyboardInterrupt):
+    """Raises once, when that many epochs have been saved. Returns the list that counts them."""
+    from flowers_fastai.training.checkpoints import Checkpoint
+
+    save, saved = Checkpoint.after_epoch, []
+
+    def save_then_interrupt(self):
+        is_new = len(self.history) > self._saved_epochs
+        save(self)
+        if is_new:
+            saved.append(self.epoch)
+            if len(saved) == epochs:
+                raise error
+
+    monkeypatch.setattr(Checkpoint, "after_epoch", save_then_interrupt)
+    return saved
+
+
 def flags(**values):
     return [text for name, value in values.items() for text in (f"--{name.replace('_', '-')}", str(value))]
 

@@ -6,16 +6,33 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..hardware.devices import CPU, own_randomness, seed_generators
 from ..settings.fields import ModelSettings
 from ..support.errors import UsageError
-from .catalogue import RESNET50, configuration, preprocessing_for, pretrained_model
+from .catalogue import RESNET50, find_backbone, preprocessing_for
 from .families import ADAPTERS, Parts, children, torchvision_resnet50
 from .network import Network, holders
+from .weights import pretrained_model
 
 
-@torch.no_grad()
-def build_network(settings: ModelSettings, classes: int) -> Network:
-    """The pretrained backbone under a fresh head."""
+def build_network(settings: ModelSettings, classes: int, seed: int = 0) -> Network:
+    """The pretrained backbone under a fresh head, on the CPU."""
+    with own_randomness(), torch.no_grad():
+        seed_generators(seed, CPU)
+        return _build(settings, classes)
+
+
+def remarks_on(backbone: str, network: Network) -> list[str]:
+    """What a user should know before training on it."""
+    remarks, found = [], find_backbone(backbone)
+    if not found.is_permissive:
+        remarks.append(f"The licence of {backbone} is {found.licence}. Check that it allows what you will do.")
+    if not network.can_split:
+        remarks.append(f"{backbone} cannot be split into blocks, so it fine-tunes on the plain path, which is slower.")
+    return remarks
+
+
+def _build(settings: ModelSettings, classes: int) -> Network:
     model, size = pretrained_model(settings), preprocessing_for(settings).size
     model.reset_classifier(0)
     sample = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
@@ -23,7 +40,7 @@ def build_network(settings: ModelSettings, classes: int) -> Network:
         features = model(sample)
     except (RuntimeError, AssertionError, ValueError) as error:
         raise UsageError(f"{settings.backbone} cannot take photos of {size} pixels: {error}") from None
-    is_resnet50 = configuration(settings.backbone)[0] == RESNET50
+    is_resnet50 = find_backbone(settings.backbone).architecture == RESNET50
     parts = (torchvision_resnet50 if is_resnet50 else ADAPTERS.get(type(model), children))(model)
     network = Network(parts if _agrees(model, parts, sample, features) else {"body": model}, features.shape[1], classes)
     network.group_starts = _group_starts(network.eval(), sample)

@@ -1,13 +1,14 @@
 """A backbone and a linear head, as a sequence of blocks that can be entered anywhere."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from ..settings.fields import GROUPS
 from ..support.errors import UsageError
+from ..tasks.calibration import Calibration
 from .families import Parts
 
 
@@ -29,6 +30,9 @@ class Layer(NamedTuple):
 
 
 class Network(nn.Module):
+    calibration: Calibration | None = None
+    """Of the present weights. Loading others voids it."""
+
     def __init__(self, parts: Parts, width: int, classes: int) -> None:
         super().__init__()
         for name, part in parts.items():
@@ -39,6 +43,10 @@ class Network(nn.Module):
         self.group_starts = (0, 0)
         """How many layers lie before layer3, and before layer4."""
         self.update_batchnorm = True
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        self.calibration = None
+        return super().load_state_dict(state_dict, strict, assign)
 
     def reset_head(self) -> None:
         """Starts near zero: few photos cannot train torch's random start out of every direction."""

@@ -10,15 +10,17 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from ..hardware.devices import send
 from ..hardware.memory import memory_budget
 from ..photos.decoding import Pixels
 from ..photos.preprocessing import PAD_GREY
 from ..support.parallel import thread_map
-from .tensor_store import Table
+from .tensor_store import TensorStore
 from .transforms import RandomView, View
 
 _BUDGET_SHARE = 0.25
 _OVERSAMPLING = 2  # grid_sample does not antialias, so it samples finer and the result is averaged.
+_MOST_OVERSAMPLING = 4  # A deeper zoom needs more pixels, as far as the GPU's memory allows.
 
 
 class DeviceViews:
@@ -28,10 +30,11 @@ class DeviceViews:
         self, transform: RandomView, read: Callable[[Sequence[int]], Iterable[Pixels]], count: int, device: torch.device
     ) -> None:
         self._transform, self._read, self._device = transform, read, device
-        self._side = _OVERSAMPLING * transform.preprocessing.size
+        self._oversampling = min(max(_OVERSAMPLING, math.ceil(transform.augmentation.zoom)), _MOST_OVERSAMPLING)
+        self._side = self._oversampling * transform.preprocessing.size
         example = torch.empty(1, self._side, self._side, 3, dtype=torch.uint8, device=device)
         room = int(_BUDGET_SHARE * memory_budget(device)) // example.nbytes
-        self._squares = Table(example, max(1, min(count, room)))
+        self._squares = TensorStore(example, max(1, min(count, room)))
         self._sizes: dict[int, tuple[int, int]] = {}
 
     def batch(self, indices: Sequence[int], drawing: Callable[[int], AbstractContextManager[None]]) -> Tensor:
@@ -45,7 +48,7 @@ class DeviceViews:
         outside = "zeros" if self._transform.augmentation.rotation else "border"
         centred = squares.permute(0, 3, 1, 2).float() - PAD_GREY
         sampled = functional.grid_sample(centred, grid, padding_mode=outside, align_corners=False)
-        pixels = functional.avg_pool2d(sampled, _OVERSAMPLING) + PAD_GREY
+        pixels = functional.avg_pool2d(sampled, self._oversampling) + PAD_GREY
         if self._transform.augmentation.colour:
             pixels = _recolour(pixels, self._tensor([view.colours for view in views]))
         return pixels.round().to(torch.uint8)
@@ -57,12 +60,12 @@ class DeviceViews:
 
         sizes, squares = zip(*thread_map(squeeze, self._read(indices)), strict=True)
         self._sizes.update(zip(indices, sizes, strict=True))
-        batch = torch.from_numpy(np.stack(squares)).to(self._device, non_blocking=True)
+        batch = send(torch.from_numpy(np.stack(squares)), self._device)
         self._squares.put(indices, batch)
         return batch
 
     def _tensor(self, values: Sequence[object]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32).to(self._device, non_blocking=True)
+        return send(torch.tensor(values, dtype=torch.float32), self._device)
 
 
 def _sampling(view: View, size: tuple[int, int]) -> list[list[float]]:

@@ -1,5 +1,6 @@
 """A fastai loader that reads decoded photos from the pixel store, without worker processes."""
 
+import math
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,13 +25,10 @@ from ..support.errors import PhotoError
 from ..support.parallel import thread_map
 from ..support.seeds import derive_seed
 from .device_views import DeviceViews
-from .recognise import NotEmbeddable, describe, geometry_of, only_random_view
+from .recognise import Detail, NotEmbeddable, describe, detail_needed, geometry_of, only_random_view
 from .transforms import OpenPhoto
 
 T = TypeVar("T")
-
-_TRAINING_HEADROOM = 1.43  # A crop of half the area then still needs no enlarging.
-_MAX_ASPECT = 4
 
 
 class FastDL(TfmdDL):
@@ -129,12 +127,12 @@ class FastDL(TfmdDL):
         return thread_map(partial(_named, read), [sources[i] for i in indices])
 
     def _form(self) -> tuple[str | None, Callable[[PhotoSource], Pixels]]:
+        """What is read of a photo, and its name in the store; None for what is not worth storing."""
+        if self.is_training and (detail := detail_needed(self)):
+            return repr(detail), partial(_reduced, detail)
         with suppress(NotEmbeddable):
-            geometry = geometry_of(self)
-            if self.is_training:
-                side = round(geometry.size * _TRAINING_HEADROOM)
-                return f"reduced {side}", partial(_reduced, side)
-            if any(type(transform) is ToTensor for transform in self.after_item.fs):
+            if not self.is_training and any(type(transform) is ToTensor for transform in self.after_item.fs):
+                geometry = geometry_of(self)
                 return repr(geometry), geometry.crop
         return None, lambda source: np.asarray(open_photo(source))
 
@@ -151,9 +149,10 @@ class FastDL(TfmdDL):
             random.setstate(state)
 
 
-def _reduced(side: int, source: PhotoSource) -> Pixels:
-    photo = open_photo(source, at_least=2 * side)
-    scale = min(1, side / min(photo.size), _MAX_ASPECT * side / max(photo.size))
+def _reduced(detail: Detail, source: PhotoSource) -> Pixels:
+    """As small as leaves every training crop at least the pixels that it is resized to."""
+    photo = open_photo(source, at_least=max(2 * detail.short_side, detail.mean_side))
+    scale = min(1, max(detail.short_side / min(photo.size), detail.mean_side / math.sqrt(math.prod(photo.size))))
     width, height = (max(1, round(length * scale)) for length in photo.size)
     return np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from fastai.data.block import CategoryBlock, DataBlock, TransformBlock
+from fastai.data.block import CategoryBlock, DataBlock, MultiCategoryBlock, TransformBlock
 from fastai.data.core import DataLoaders
 from fastai.data.transforms import IntToFloatTensor, Normalize
 from fastai.vision.core import PILImage
@@ -17,20 +17,23 @@ from fastcore.foundation import L
 import fastai.vision.data  # noqa: F401  # isort: skip  # Registers show_batch for images.
 
 from ..backbones.catalogue import preprocessing_for
+from ..datasets.announce import announce_data
 from ..datasets.photo_set import SPLITS, Photo, PhotoSet
 from ..datasets.prepare import prepare_photos
 from ..datasets.sources import DataSource
 from ..hardware.devices import pick_device
 from ..photos.pixel_store import PixelStore, content_hash
 from ..photos.preprocessing import Preprocessing
-from ..settings.fields import Settings, make_settings, with_changes
+from ..settings.checking import make_settings, with_changes
+from ..settings.fields import Settings
 from ..support.errors import UsageError
 from .fast_dl import FastDL
+from .labels import check_validation_labels, targets_in, task_of
 from .transforms import Augmentation, FixedView, OpenPhoto, RandomView
 
 _BATCH_SIZE = 32
 _MIN_STEPS = 8
-_CARD_VALIDATION = 4  # On a CPU, a larger batch only leaves the processor's cache.
+_GPU_VALIDATION = 4  # On a CPU, a larger batch only leaves the processor's cache.
 
 
 class PhotoLoaders(DataLoaders):
@@ -50,18 +53,29 @@ def image_dls(data: DataSource, **settings: Any) -> PhotoLoaders:
     chosen = make_settings(settings)
     if isinstance(data, str | Path):
         chosen = chosen.model_copy(update={"data": str(data)})
-    return loaders_for(prepare_photos(data, chosen), chosen)
+    photos = prepare_photos(data, chosen)
+    announce_data(photos)
+    return loaders_for(photos, chosen)
 
 
-def photo_block(classes: Sequence[str], preprocessing: Preprocessing, augmentation: Augmentation) -> DataBlock:
+def photo_block(photos: PhotoSet, preprocessing: Preprocessing, augmentation: Augmentation) -> DataBlock:
+    """The DataBlock whose items are `Photo`s."""
+    labels = (
+        MultiCategoryBlock(vocab=photos.classes) if photos.multi_label else CategoryBlock(photos.classes, sort=False)
+    )
     return DataBlock(
-        blocks=(TransformBlock(OpenPhoto(), batch_tfms=IntToFloatTensor), CategoryBlock(classes, sort=False)),
+        blocks=(TransformBlock(OpenPhoto(), batch_tfms=IntToFloatTensor), labels),
         get_x=attrgetter("path"),
-        get_y=attrgetter("label"),
+        get_y=labels_of if photos.multi_label else attrgetter("label"),
         splitter=by_split,
         item_tfms=[RandomView(preprocessing, augmentation), FixedView(preprocessing)],
         batch_tfms=Normalize.from_stats(preprocessing.mean, preprocessing.std, cuda=False),
     )
+
+
+def labels_of(photo: Photo) -> list:  # type: ignore[type-arg]
+    """fastai would take a tuple for several items, and cannot read `list[str]` in the annotation."""
+    return list(photo.labels)
 
 
 def by_split(photos: Sequence[Photo]) -> list[list[int]]:
@@ -69,7 +83,8 @@ def by_split(photos: Sequence[Photo]) -> list[list[int]]:
 
 
 def loaders_for(photos: PhotoSet, settings: Settings) -> PhotoLoaders:
-    block = photo_block(photos.classes, preprocessing_for(settings), Augmentation.of(settings))
+    """Training, validation and test loaders over photos that are already split."""
+    block = photo_block(photos, preprocessing_for(settings), Augmentation.of(settings))
     # A small set needs more than a step or two an epoch to learn anything.
     batch_size = settings.batch_size or min(_BATCH_SIZE, max(4, len(photos.split("train")) // _MIN_STEPS))
     dls = _fast_dls(block, photos.photos, settings, bs=batch_size)
@@ -89,8 +104,8 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
         raise UsageError("fast_dls needs a DataBlock whose first block is ImageBlock.")
     datasets = block.datasets(source)
     device = pick_device(settings.device)
-    on_card = settings.accelerate and device.type == "cuda"
-    arguments = {"device": device, "val_bs": bs * (_CARD_VALIDATION if on_card else 1), **block.dls_kwargs, **more}
+    on_gpu = settings.accelerate and device.type == "cuda"
+    arguments = {"device": device, "val_bs": bs * (_GPU_VALIDATION if on_gpu else 1), **block.dls_kwargs, **more}
     # fastai drops an incomplete last batch, which spares BatchNorm a batch of one but may leave no batch at all.
     plain = datasets.dataloaders(
         bs=min(bs, len(datasets.train)),
@@ -102,7 +117,7 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
     store = PixelStore(settings.cache_gb) if settings.accelerate else None
     for dl in plain.loaders:
         dl.store, dl.seed, dl.rng = store, settings.seed, random.Random(settings.seed)
-        dl.augments_on_device = on_card
+        dl.augments_on_device = on_gpu
     return PhotoLoaders(*plain.loaders, path=plain.path, device=plain.device)
 
 
@@ -112,13 +127,13 @@ def photos_of(dls: DataLoaders) -> PhotoSet:
         return dls.photos
     if not (isinstance(dls.train, FastDL) and dls.train.reads_photos):
         raise UsageError("This needs loaders from flowers_dls, image_dls or fast_dls.")
-    classes = [str(name) for name in dls.vocab]
+    task = task_of(dls)
     photos = [
-        Photo(Path(source).absolute(), (classes[int(label)],), split, sha256=content_hash(source))
+        Photo(Path(source).absolute(), task.names(row), split, sha256=content_hash(source))
         for dl, split in zip(dls.loaders, SPLITS, strict=False)
-        for source, (label,) in zip(*dl.resolve(), strict=True)
+        for source, row in zip(dl.resolve()[0], targets_in(dl.dataset, len(task.classes)), strict=True)
     ]
-    return PhotoSet("photos", photos, classes)
+    return PhotoSet("photos", photos, list(task.classes), multi_label=task.multi_label)
 
 
 def adapt_loaders(dls: DataLoaders, changes: dict[str, Any]) -> tuple[DataLoaders, Settings]:
@@ -127,6 +142,7 @@ def adapt_loaders(dls: DataLoaders, changes: dict[str, Any]) -> tuple[DataLoader
         settings = with_changes(dls.settings, changes)
         same = _loader_settings(settings) == _loader_settings(dls.settings)
         return dls if same else loaders_for(dls.photos, settings), settings
+    check_validation_labels(dls)
     # A user's own DataBlock keeps its sizes and its augmentation, and gets the backbone's statistics.
     settings = make_settings({"image_size": max(dls.valid.one_batch()[0].shape[-2:]), **changes})
     wanted = preprocessing_for(settings)

@@ -7,8 +7,10 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
+from ..hardware.devices import send
 
-class Table:
+
+class TensorStore:
     """Has room for the first `capacity` photos. Each row lies flat in its own memory order."""
 
     def __init__(self, example: Tensor, capacity: int) -> None:
@@ -42,7 +44,7 @@ class Table:
         return batch
 
     def _index(self, numbers: Sequence[int]) -> Tensor:
-        return torch.tensor(numbers, dtype=torch.long).to(self.rows.device, non_blocking=True)
+        return send(torch.tensor(numbers, dtype=torch.long), self.rows.device)
 
 
 def _apart_from_the_heap(size: int) -> mmap.mmap:

@@ -31,7 +31,7 @@ _STORAGE = Option(envvar="FLOWERS_STORAGE", metavar="URL", help="The PostgreSQL 
 def train(
     data: Annotated[str | None, Argument(help=f"{_DATA} Default: flowers102.")] = None,
     settings: Annotated[Path | None, Option(help="Read this file in place of ./settings.ini.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run if it exists.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run, once the new one has finished.")] = False,
     storage: Annotated[str | None, _STORAGE] = None,
     **values: Any,
 ) -> None:
@@ -41,7 +41,7 @@ def train(
     try:
         print(train_all(data, settings=settings, overwrite=overwrite, storage=storage, **given(values)).path)
     except KeyboardInterrupt:
-        typer.echo(f"Stopped. The same command{', without --overwrite,' * overwrite} continues the run.", err=True)
+        typer.echo("Stopped. The same command continues the run.", err=True)
         raise
 
 
@@ -49,26 +49,32 @@ def train(
 def predict(
     model: Model,
     photos: Photos,
-    top: Annotated[int, Option(min=1, help="How many labels to give.")] = 3,
-    form: Annotated[Literal["table", "csv", "json"], Option("--format")] = "table",
+    top: Annotated[int | None, Option(min=1, help="The most labels to give. Default: 3, or all that apply.")] = None,
+    form: Annotated[
+        Literal["table", "csv", "wide", "json"], Option("--format", help="wide is CSV with every class.")
+    ] = "table",
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Also draw why, for each photo.")] = None,
 ) -> None:
     """Name what is in photos."""
     from ..inference.loading import load
     from .predict import print_answers
 
+    if top and form == "wide":
+        raise typer.BadParameter("--format wide gives every class, so --top cannot apply.")
     raise typer.Exit(print_answers(load(model), photos, top, form, heatmaps))
 
 
 @app.command()
 @setting_flags(*_READING)
 def evaluate(model: Model, data: Annotated[str, Argument(help=_DATA)], form: Format = "table", **values: Any) -> None:
-    """Score a model on labelled photos: on their test split, else their validation split, else all."""
-    from ..inference.loading import load
+    """Score a model on labelled photos: on their test split, else their validation split, else all.
+
+    Photos that its run trained on are left out.
+    """
     from ..settings.ini_file import resolve_settings
     from .evaluate import print_evaluation
 
-    raise typer.Exit(print_evaluation(load(model), data, resolve_settings(given(values)), form))
+    raise typer.Exit(print_evaluation(model, data, resolve_settings(given(values)), form))
 
 
 @app.command()
@@ -80,7 +86,7 @@ def embed(
     **values: Any,
 ) -> None:
     """Write a feature vector for each photo."""
-    from .predict import write_features
+    from .embed import write_features
 
     raise typer.Exit(write_features(model, given(values), photos, out))
 
@@ -119,7 +125,7 @@ def export(
     data: MovedData = None,
     data_dir: MovedDataDir = None,
 ) -> None:
-    """Write another form of a run's model, or roll back to an earlier stage."""
+    """Restore a run's model, write another form of it, or roll back to an earlier stage."""
     from ..workflow.exporting import export_run
 
     print(export_run(run, stage, int8, plain, data, data_dir))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .signatures import Indices
+from .similar.signatures import Indices
 
 Pair = tuple[int, int]
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from .photo_set import SPLITS, Photo, Split
-from .signatures import Indices
+from .similar.signatures import Indices
 
 Group = list[int]
 """Positions of photos that belong on one side."""

@@ -8,10 +8,10 @@ import numpy as np
 from ..photos.pixel_store import PixelStore, content_hash
 from ..support.errors import FlowersError, PhotoError
 from ..support.parallel import thread_map
-from .duplicates import similar_pairs
 from .groups import Pair, equal_pairs
 from .photo_set import Photo, PhotoSet, printable
-from .signatures import SIGNATURE, Signatures, read_signature
+from .similar.duplicates import similar_pairs
+from .similar.signatures import SIGNATURE, Signatures, read_signature
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..photos.pixel_store import PixelStore
-from .duplicates import has_similar
 from .photo_set import SPLITS, Photo, PhotoSet, Split
 from .scan import read_contents
-from .signatures import SIGNATURE, Signatures
+from .similar.duplicates import has_similar
+from .similar.signatures import SIGNATURE, Signatures
 
 _HEADER = b"seen photos 1\n"
 _RECORD = np.dtype([("sha256", "V32"), ("split", "u1"), ("signature", f"V{SIGNATURE.itemsize}")])

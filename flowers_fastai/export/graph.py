@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ..photos.preprocessing import PAD_GREY, Preprocessing
+from ..photos.preprocessing import Preprocessing
 from ..tasks.calibration import Calibration
+from ..tasks.task import Task
 
 OPSET = 18
 FEATURES = ("features", "middle_features")
@@ -35,9 +36,13 @@ class _Builder:
         return self.constants[-1].name
 
 
-def wrap(model: ModelProto, preprocessing: Preprocessing, calibration: Calibration, classes: int) -> None:
-    """Turns `pixels -> logits, features` into `image -> probabilities, unknown`, in place."""
-    before, after, graph = _preprocess(preprocessing), _judge(calibration, classes), model.graph
+def wrap(model: ModelProto, preprocessing: Preprocessing, calibration: Calibration, task: Task) -> None:
+    """Turns `pixels -> logits, features` into `image -> probabilities, unknown`, in place.
+
+    Where a photo may have several labels, a third output, `labels`, says which pass their thresholds.
+    """
+    before, after, graph = _preprocess(preprocessing), _judge(calibration, task), model.graph
+    classes = len(task.classes)
     network = list(graph.node)
     graph.ClearField("node")
     graph.node.extend([*before.nodes, *network, *after.nodes])
@@ -48,6 +53,8 @@ def wrap(model: ModelProto, preprocessing: Preprocessing, calibration: Calibrati
     graph.input.append(helper.make_tensor_value_info("image", TensorProto.UINT8, ["N", "H", "W", 3]))
     graph.output.append(helper.make_tensor_value_info("probabilities", _FLOAT, ["N", classes]))
     graph.output.append(helper.make_tensor_value_info("unknown", TensorProto.BOOL, ["N"]))
+    if task.multi_label:
+        graph.output.append(helper.make_tensor_value_info("labels", TensorProto.BOOL, ["N", classes]))
 
 
 def _preprocess(how: Preprocessing) -> _Builder:
@@ -55,19 +62,18 @@ def _preprocess(how: Preprocessing) -> _Builder:
     op, image, axes = _Builder("before"), "image", [1, 2]
     sides = op("Shape", image, start=1, end=3)
     sizes: Any = [how.resize] * 2
-    if how.mode == "trim":
-        short = op("ReduceMin", sides)
-        corner = op("Div", op("Sub", sides, short), 2)
-        image = op("Slice", image, corner, op("Add", corner, short), axes)
+    if how.mode in ("trim", "pad"):
+        image = _fastai_square(op, image, sides, how)
     elif how.mode != "squish":
         fitted = op("ReduceMin" if how.mode == "crop" else "ReduceMax", sides)
         sizes = op("Max", op("Div", op("Mul", sides, how.resize), fitted), 1)
     mode = {"bilinear": "linear", "bicubic": "cubic"}[how.interpolation]
     image = op("Resize", image, "", "", sizes, axes=axes, mode=mode, antialias=1, cubic_coeff_a=-0.5, exclude_outside=1)
-    if how.mode == "whole":
-        lack = op("Sub", how.resize, sizes)
+    if how.mode in ("whole", "border"):
+        lack, fill = op("Sub", how.resize, sizes), np.float32(how.fill)  # type: ignore[arg-type]
         first = op("Div", lack, 2)
-        image = op("Pad", image, op("Concat", first, op("Sub", lack, first), axis=0), np.uint8(PAD_GREY), axes)
+        margins = op("Concat", first, op("Sub", lack, first), axis=0)
+        image = op("Add", op("Pad", op("Sub", op("Cast", image, to=_FLOAT), fill), margins, "", axes), fill)
     excess = op("Cast", op("Sub", op("Shape", image, start=1, end=3), how.size), to=_FLOAT)
     corner = op("Cast", op("Round", op("Div", excess, 2.0)), to=_INT)
     image = op("Slice", image, corner, op("Add", corner, how.size), axes)
@@ -77,16 +83,39 @@ def _preprocess(how: Preprocessing) -> _Builder:
     return op
 
 
-def _judge(calibration: Calibration, classes: int) -> _Builder:
+def _fastai_square(op: _Builder, image: str, sides: str, how: Preprocessing) -> str:
+    """Crops or pads to a square. It picks rows and columns by number, since Pad cannot reflect more than once."""
+    exact_resize = op("Cast", how.resize, to=TensorProto.DOUBLE)
+    length = op("Cast", op("ReduceMax" if how.mode == "pad" else "ReduceMin", sides, keepdims=0), to=TensorProto.DOUBLE)
+    side = op("Max", op("Cast", op("Mul", op("Div", length, exact_resize), exact_resize), to=_INT), 1)
+    for axis in (1, 2):
+        last = op("Sub", op("Gather", sides, axis - 1), 1)
+        start = op("Div", op("Sub", op("Add", last, 1), side), 2)
+        places = op("Range", start, op("Add", start, side), 1)
+        picked = nearest = op("Clip", places, 0, last)
+        if how.padding == "reflect":
+            period = op("Max", op("Mul", last, 2), 1)
+            turn = op("Mod", places, period)
+            picked = op("Min", turn, op("Sub", period, turn))
+        image = op("Gather", image, picked, axis=axis)
+        if how.padding == "constant":
+            is_inside = op("Reshape", op("Equal", places, nearest), [-1, *[1] * (3 - axis)])
+            image = op("Where", is_inside, image, np.uint8(0))
+    return image
+
+
+def _judge(calibration: Calibration, task: Task) -> _Builder:
     """`Calibration.apply` in operators."""
-    op, doubt = _Builder("after"), calibration.doubt
-    sharp = op("Softmax", op("Div", "logits", calibration.temperature), axis=1)
-    probabilities = op("Add", op("Mul", sharp, 1 - doubt), doubt / classes, out="probabilities")
+    op, smoothing, check = _Builder("after"), calibration.smoothing, calibration.unknown
+    sharp = op(task.activation, op("Add", op("Mul", "logits", calibration.scale), calibration.bias))
+    probabilities = op("Add", op("Mul", sharp, 1 - smoothing), smoothing / task.outcomes, out="probabilities")
+    if task.multi_label:
+        op("GreaterOrEqual", probabilities, calibration.thresholds, out="labels")
     similarities = []
-    for depth, known, weight in zip(FEATURES, calibration.known, calibration.weights, strict=False):
+    for depth, known, weight in zip(FEATURES, check.known, check.weights, strict=False):
         unit = op("Div", depth, op("Max", op("ReduceL2", depth, [1]), 1e-12))
         nearest = op("ReduceMax", op("MatMul", unit, op("Cast", known.T, to=_FLOAT)), [1], keepdims=0)
         similarities.append(op("Mul", nearest, weight))
-    unsure = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), calibration.min_confidence)
-    op("Or", op("Less", op("Sum", *similarities), calibration.min_similarity), unsure, out="unknown")
+    unsure = op("Less", op("ReduceMax", probabilities, [1], keepdims=0), check.min_confidence)
+    op("Or", op("Less", op("Sum", *similarities), check.min_similarity), unsure, out="unknown")
     return op

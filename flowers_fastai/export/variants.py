@@ -3,19 +3,23 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnxruntime import quantization
 
 from ..datasets.photo_set import Photo, PhotoSet
 from ..inference.evaluate import evaluate_photos
 from ..inference.onnx_classifier import OnnxClassifier
+from ..inference.runtime import onnxruntime
+from ..inference.seal import sealed, unsealed
 from ..photos.decoding import Pixels
 from ..support.errors import FlowersError
 from ..support.parallel import batched
 from .graph import FEATURES, WRAPPER
+
+quantization = import_module(f"{onnxruntime.__name__}.quantization")
 
 _CALIBRATION_PHOTOS = 128
 _MAX_ACCURACY_LOSS = 0.01
@@ -25,14 +29,16 @@ _MAX_CALIBRATION_GAIN = 0.03
 
 def bare_network(content: bytes) -> bytes:
     """Normalised `pixels` to `logits`. The metadata still says how to prepare a photo."""
-    model = onnx.load_from_string(content)
+    model = onnx.load_from_string(unsealed(content))
     bare = onnx.utils.Extractor(model).extract_model(["pixels"], ["logits"])
     bare.metadata_props.extend(model.metadata_props)
     result: bytes = bare.SerializeToString()
     return result
 
 
-class _Photos(quantization.CalibrationDataReader):
+class _Photos:
+    """What the quantiser takes as a CalibrationDataReader."""
+
     def __init__(self, classifier: OnnxClassifier, photos: Sequence[Photo]) -> None:
         spread = photos[:: max(1, len(photos) // _CALIBRATION_PHOTOS)]
         self._batches: Iterator[list[Pixels]] = batched((classifier.prepare(photo.path) for photo in spread), 1)
@@ -44,13 +50,14 @@ class _Photos(quantization.CalibrationDataReader):
 
 def quantise(content: bytes, photos: PhotoSet) -> bytes:
     """Takes the activations' ranges from training photos."""
-    original, model = OnnxClassifier(content), onnx.load_from_string(content)
+    original, model = OnnxClassifier(content), onnx.load_from_string(unsealed(content))
     # The head and the features that the unknown-photo check reads cost little, and stay exact.
     exact = [
         node.name
         for node in model.graph.node
         if node.name.startswith(WRAPPER) or {"logits", *FEATURES} & set(node.output)
     ]
+    disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # The quantiser gives advice through the root logger.
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -65,9 +72,9 @@ def quantise(content: bytes, photos: PhotoSet) -> bytes:
                 reduce_range=True,  # Processors without VNNI overflow on full 8-bit weights.
                 extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
             )
-            return Path(folder, "int8.onnx").read_bytes()
+            return sealed(Path(folder, "int8.onnx").read_bytes())
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
 
 
 def check_quantised(original: bytes, quantised: bytes, photos: PhotoSet) -> tuple[float, float]:

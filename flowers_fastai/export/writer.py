@@ -1,37 +1,43 @@
 """The one ONNX writer, and the callback that calls it."""
 
 import contextlib
-import copy
 import io
 import json
 import logging
 import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 import torch
 from fastai.callback.core import Callback
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..batches.fast_dl import FastDL
+from ..batches.labels import check_validation_labels
 from ..batches.recognise import preprocessing_of
+from ..datasets.demo import SPECIES, draw_flower
 from ..inference.onnx_classifier import FORMAT, OnnxClassifier
-from ..support.errors import FlowersError
+from ..inference.seal import sealed
+from ..photos.decoding import PhotoSource
+from ..support.errors import FlowersError, UsageError
 from ..support.files import write_file
-from ..tasks.calibration import Calibration
 from ..training.callbacks import is_real_fit
-from ..training.outputs import calibrate, watching_features
-from .graph import FEATURES, OPSET, wrap
+from .graph import FEATURES, OPSET, WRAPPER, wrap
+from .trained_model import Pipeline, TrainedModel, normalised
 
-_CHECKED_PHOTOS = 8
+CHECKED_PHOTOS = 8
 _LOG_TOLERANCE = 0.02
 
 
 class ExportOnnx(Callback):
-    """After a fit, writes any photo classifier as one calibrated, checked ONNX file."""
+    """After a fit, writes any photo classifier as one calibrated, checked ONNX file. It replaces only such a file.
+
+    >>> learn.fine_tune(3, cbs=ExportOnnx("model.onnx"))
+    """
 
     order = 100  # After SaveModelCallback has restored the best weights.
 
@@ -40,7 +46,7 @@ class ExportOnnx(Callback):
 
     def before_train(self) -> None:
         if not self._trained and is_real_fit(self.learn):
-            preprocessing_of(self.dls.valid)  # Refuses before the training, not after it.
+            self._check_possible(self.learn)  # Before the training, not after it.
             self._trained = True
 
     def after_fit(self) -> None:
@@ -50,39 +56,69 @@ class ExportOnnx(Callback):
 
     def write(self, learn: Any) -> None:
         """Exports now."""
-        write_file(Path(self.fname), to_onnx(learn))
+        self._check_possible(learn)
+        write_file(Path(self.fname), to_onnx(TrainedModel.of(learn), Samples.of(learn.dls.valid)))
+
+    def _check_possible(self, learn: Any) -> None:
+        preprocessing_of(learn.dls.valid)
+        check_validation_labels(learn.dls)
+        if (file := Path(self.fname)).exists() and file.stat().st_size and WRAPPER.encode() not in file.read_bytes():
+            raise UsageError(f'"{file}" is not an export of ours, and is not replaced. Give ExportOnnx another name.')
 
 
-class _WithFeatures(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
+class Samples(NamedTuple):
+    """Photos to check an export on."""
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        with watching_features(self.model) as features:
-            return self.model(pixels), *features
+    photos: Sequence[PhotoSource]
+    inputs: Tensor | None = None
+    """What a Learner's own transforms make of them."""
+
+    @classmethod
+    def of(cls, dl: Any) -> "Samples":
+        inputs = dl.new(bs=CHECKED_PHOTOS, shuffle=False, num_workers=0).one_batch()[0].as_subclass(Tensor)
+        if isinstance(dl, FastDL):
+            return cls(dl.resolve()[0][: len(inputs)], inputs.cpu().float())
+        return cls([np.asarray(dl.dataset[i][0]) for i in range(len(inputs))], inputs.cpu().float())
+
+    @classmethod
+    def drawn(cls) -> "Samples":
+        """For a run whose photos are not at hand."""
+        return cls([draw_flower(species, name) for name, species in SPECIES.items()])
 
 
-def to_onnx(learn: Any) -> bytes:
-    preprocessing = preprocessing_of(learn.dls.valid)
-    calibration = getattr(learn, "calibration", None) or calibrate(learn)
-    classes = [str(name) for name in learn.dls.vocab]
-    network = _WithFeatures(copy.deepcopy(learn.model)).cpu().float().eval()
-    model = _trace(network.to(memory_format=torch.contiguous_format), preprocessing.size, len(calibration.known))
-    wrap(model, preprocessing, calibration, len(classes))
-    facts = {"format": FORMAT, "classes": classes, "preprocessing": asdict(preprocessing), "doubt": calibration.doubt}
-    onnx.helper.set_model_props(model, {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()})
-    content: bytes = model.SerializeToString()
-    _check(OnnxClassifier(content), network, calibration, learn.dls.valid)
+def to_onnx(model: TrainedModel, samples: Samples) -> bytes:
+    """The whole classifier. It is refused unless it answers the samples as the torch model does."""
+    pipeline, calibration, task = model.pipeline(), model.calibration, model.task
+    graph = _trace(pipeline, model.preprocessing.size, len(calibration.unknown.known))
+    wrap(graph, model.preprocessing, calibration, task)
+    facts = {
+        "format": FORMAT, "classes": task.classes, "multi_label": task.multi_label, "licence": model.licence,
+        "thresholds": np.broadcast_to(calibration.thresholds, len(task.classes)).tolist(),
+        "preprocessing": asdict(model.preprocessing), "doubt": calibration.smoothing,
+    }  # fmt: skip
+    onnx.helper.set_model_props(graph, {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()})
+    content = sealed(graph.SerializeToString())
+    _check(OnnxClassifier(content), model, pipeline, samples)
     return content
 
 
-def _trace(network: nn.Module, size: int, depths: int) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+@contextlib.contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _trace(pipeline: Pipeline, size: int, depths: int) -> onnx.ModelProto:
+    try:
+        with _quiet_exporter(), torch.no_grad():
             program = torch.onnx.export(
-                network,
+                pipeline,
                 (torch.zeros(2, 3, size, size),),
                 input_names=["pixels"],
                 output_names=["logits", *FEATURES[:depths]],
@@ -91,9 +127,8 @@ def _trace(network: nn.Module, size: int, depths: int) -> onnx.ModelProto:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise FlowersError(
-            f"torch cannot export this model: {str(error.__cause__ or error).splitlines()[0]}"
-        ) from error
+        cause = str(error.__cause__ or error).splitlines()[0]
+        raise FlowersError(f"torch cannot export this model: {cause}") from error
     assert program
     model: onnx.ModelProto = program.model_proto
     for part in (*model.graph.node, model.graph):
@@ -102,14 +137,12 @@ def _trace(network: nn.Module, size: int, depths: int) -> onnx.ModelProto:
 
 
 @torch.no_grad()
-def _check(exported: OnnxClassifier, network: nn.Module, calibration: Calibration, dl: Any) -> None:
-    """From photos to probabilities: the file alone, against the Learner's own transforms and model."""
-    pixels = dl.new(bs=_CHECKED_PHOTOS, shuffle=False, num_workers=0).one_batch()[0].as_subclass(Tensor).cpu().float()
-    if isinstance(dl, FastDL):
-        photos = dl.resolve()[0][: len(pixels)]
-    else:
-        photos = [np.asarray(dl.dataset[i][0]) for i in range(len(pixels))]
-    expected = calibration.probabilities(network(pixels)[0].numpy())
-    found, _ = exported.score(np.stack([exported.prepare(photo) for photo in photos]))
+def _check(exported: OnnxClassifier, model: TrainedModel, pipeline: Pipeline, samples: Samples) -> None:
+    """From photos to probabilities: the file alone, against torch."""
+    if (inputs := samples.inputs) is None:
+        crops = np.stack([model.preprocessing.crop(photo) for photo in samples.photos])
+        inputs = pipeline.resized(normalised(crops, model.preprocessing))
+    expected = model.calibration.probabilities(model.task, pipeline.network(inputs).numpy())
+    found, _ = exported.score(np.stack([exported.prepare(photo) for photo in samples.photos]))
     if not (gap := float(np.abs(np.log(found / expected)).max())) <= _LOG_TOLERANCE:
         raise FlowersError(f"The export was not kept: its log-probabilities differ from the Learner's by {gap:.3g}.")

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -10,10 +11,15 @@ from pathlib import Path, PurePosixPath
 import psutil
 import torch
 
+from ..support.scopes import shared_scope
+
 _MAX_BUDGET = 4_600_000_000
 _WORKING_MEMORY = 2_000_000_000
 _SLACK = 400_000_000
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
+# Where glibc's own thresholds settle in a process that uses large arrays.
+_USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
@@ -49,11 +55,21 @@ def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, so each step would fault all its pages in again."""
+@shared_scope
+def keeping_freed_memory() -> Iterator[None]:
+    """Outside it, glibc hands large blocks back to the system, so each step would fault all its pages in again."""
+    _set_allocator(_KEEPING)
+    try:
+        yield
+    finally:
+        _set_allocator(_USUAL)
+        heap_watch.trim()
+
+
+def _set_allocator(options: dict[int, int]) -> None:
     if libc := _glibc():
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        for option, value in options.items():
+            libc.mallopt(option, value)
 
 
 def release_unused_memory() -> None:

@@ -1,18 +1,18 @@
 """The one interface to a trained model, whatever form it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..photos.decoding import PhotoSource, Pixels
+from ..photos.decoding import PhotoSource, Pixels, is_one_photo
 from ..support.errors import PhotoError, UsageError, did_you_mean
 from ..support.parallel import THREADS, batched, thread_map
-from ..tasks.calibration import Floats
+from ..tasks.arrays import Flags, Floats
+from ..tasks.task import Task
 from .heatmap import Heatmap, occlusion_map
 
 S = TypeVar("S", bound=PhotoSource)
@@ -22,7 +22,10 @@ _MANY = 64
 
 @dataclass(frozen=True)
 class Prediction:
-    """The likeliest labels, best first. `unknown` says that the photo is probably none of the classes."""
+    """The likeliest labels, best first; where a photo may have several, all that pass their thresholds.
+
+    `unknown` says that the photo is probably none of the classes.
+    """
 
     labels: list[str]
     probabilities: list[float]
@@ -30,7 +33,8 @@ class Prediction:
 
     @property
     def label(self) -> str:
-        return self.labels[0]
+        """The best label. It is empty only where several may apply, and none does."""
+        return self.labels[0] if self.labels else ""
 
     def __iter__(self) -> Iterator[tuple[str, float]]:
         return zip(self.labels, self.probabilities, strict=True)
@@ -42,23 +46,36 @@ class Prediction:
         return self.labels[rank], self.probabilities[rank]
 
     def __str__(self) -> str:
-        ranking = ", ".join(f"{label} {probability:.1%}" for label, probability in self)
+        ranking = ", ".join(f"{label} {probability:.1%}" for label, probability in self) or "no label applies"
         return f"unknown (nearest: {ranking})" if self.unknown else ranking
+
+
+class Scored(NamedTuple):
+    """A model's output for one photo, with a probability for every class."""
+
+    probabilities: Floats
+    unknown: bool
 
 
 class Classifier(ABC):
     """Safe to call from several threads."""
 
-    classes: list[str]
-    doubt: float = 0.0
+    task: Task
+    thresholds: Sequence[float] = (0.5,)
+    smoothing: float = 0.0
+    """The share of each probability that calibration spreads evenly."""
     batch_size: int = 8
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
 
     @abstractmethod
     def prepare(self, photo: PhotoSource) -> Pixels:
         """One photo, in a shape that can be stacked with others."""
 
     @abstractmethod
-    def score(self, batch: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
+    def score(self, batch: Pixels) -> tuple[Floats, Flags]:
         """The probabilities of prepared photos, and which of them are unknown."""
 
     @abstractmethod
@@ -70,19 +87,32 @@ class Classifier(ABC):
         return self
 
     @overload
-    def predict(self, photos: PhotoSource, top: int = 3) -> Prediction: ...
+    def predict(self, photos: PhotoSource, top: int | None = None) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, photos: list[S] | tuple[S, ...], top: int = 3) -> list[Prediction]: ...
-    def predict(self, photos: Any, top: int = 3) -> Prediction | list[Prediction]:
-        """The answer for a path, bytes, a PIL image or an array; or a list of answers for a list of them."""
-        if isinstance(photos, list | tuple):
+    def predict(self, photos: Iterable[S], top: int | None = None) -> list[Prediction]: ...
+    def predict(self, photos: Any, top: int | None = None) -> Prediction | list[Prediction]:
+        """The answer for a path, bytes, an open file, a PIL image or an array; or a list of answers for many of them.
+
+        `top` is the most labels to give: by default three, or with several labels a photo all that apply.
+        """
+        if isinstance(photos, Iterable) and not is_one_photo(photos):
             return [_or_raise(photo, answer) for photo, answer in self.stream(photos, top)]
         prepared = _or_raise(*self._try_prepare(photos))
-        return self._answers(prepared[None], top)[0]
+        return self.answer(self._scored(prepared[None])[0], top)
 
-    def stream(self, photos: Iterable[S], top: int = 3) -> Iterator[tuple[S, Prediction | PhotoError]]:
+    def stream(self, photos: Iterable[S], top: int | None = None) -> Iterator[tuple[S, Prediction | PhotoError]]:
         """Each photo with its answer or its error, in order and in flat memory."""
-        return self._map(lambda model, batch: model._answers(batch, top), photos)
+        return self._map(lambda model, batch: [self.answer(scored, top) for scored in model._scored(batch)], photos)
+
+    def stream_scores(self, photos: Iterable[S]) -> Iterator[tuple[S, Scored | PhotoError]]:
+        """As `stream`, with every class's probability."""
+        return self._map(lambda model, batch: model._scored(batch), photos)
+
+    def answer(self, scored: Scored, top: int | None = None) -> Prediction:
+        if top is not None and top < 1:
+            raise UsageError(f"top must be at least 1, not {top}.")
+        best = self.task.rank(scored.probabilities, self.thresholds, top)
+        return Prediction([self.task.classes[i] for i in best], scored.probabilities[best].tolist(), scored.unknown)
 
     def embed(self, photos: Iterable[S]) -> Iterator[tuple[S, Floats | PhotoError]]:
         """Each photo with its feature vector or its error."""
@@ -93,12 +123,14 @@ class Classifier(ABC):
         if label is not None and label not in self.classes:
             raise UsageError(f'The model has no class "{label}".{did_you_mean(label, self.classes)}')
 
-        def evidence(photos: Iterable[PhotoSource]) -> Floats:
+        def evidence(photos: Iterable[PhotoSource]) -> tuple[str, Floats]:
             batches = batched(map(self.prepare, photos), self.batch_size)
-            probabilities = np.concatenate([self.score(np.stack(batch))[0] for batch in batches]).astype(np.float64)
-            return np.maximum(probabilities - self.doubt / len(self.classes), 1e-12)
+            stated = np.concatenate([self.score(np.stack(batch))[0] for batch in batches]).astype(np.float64)
+            name = label or self.answer(Scored(stated[0], False)).label or self.classes[stated[0].argmax()]
+            sharp = np.maximum((stated - self.smoothing / self.task.outcomes) / (1 - self.smoothing), 1e-12)
+            return name, self.task.log_odds(sharp, self.classes.index(name))
 
-        return occlusion_map(photo, evidence, self.classes, label)
+        return occlusion_map(photo, evidence)
 
     def _map(
         self, run: Callable[["Classifier", Pixels], Iterable[R]], photos: Iterable[S]
@@ -124,15 +156,8 @@ class Classifier(ABC):
         except PhotoError as error:
             return photo, error
 
-    def _answers(self, batch: Pixels, top: int) -> list[Prediction]:
-        if top < 1:
-            raise UsageError(f"top must be at least 1, not {top}.")
-        probabilities, unknown = self.score(batch)
-        ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
-        return [
-            Prediction([self.classes[i] for i in best], row[best].tolist(), bool(flag))
-            for row, best, flag in zip(probabilities, ranks, unknown, strict=True)
-        ]
+    def _scored(self, batch: Pixels) -> list[Scored]:
+        return [Scored(row, bool(flag)) for row, flag in zip(*self.score(batch), strict=True)]
 
 
 def _or_raise(photo: object, result: R | PhotoError) -> R:

@@ -6,28 +6,27 @@ import numpy as np
 
 from ..datasets.photo_set import Photo, printable
 from ..support.errors import FlowersError, PhotoError, did_you_mean
-from ..tasks.confusion import Confusion
 from ..tasks.scores import Scores, score
 from .classifier import Classifier
 
 
 def evaluate_photos(classifier: Classifier, photos: Sequence[Photo]) -> tuple[Scores, dict[str, str]]:
     """The scores, and the cause for each photo that could not be read. Labels are matched by name."""
-    numbers = {name: number for number, name in enumerate(classifier.classes)}
-    if strangers := sorted({photo.label for photo in photos} - set(numbers)):
+    task = classifier.task
+    if new := sorted({label for photo in photos for label in photo.labels} - set(task.classes)):
         raise FlowersError(
-            f'The model has no class "{strangers[0]}" ({len(strangers)} labels are new to it).'
-            f"{did_you_mean(strangers[0], numbers)}"
+            f'The model has no class "{new[0]}" ({len(new)} labels are new to it).{did_you_mean(new[0], task.classes)}'
         )
+    if not task.multi_label and (odd := next((photo for photo in photos if len(photo.labels) != 1), None)):
+        raise FlowersError(f'The model gives one label a photo, and "{odd.path}" has {len(odd.labels)}.')
     rows, unreadable = [], {}
-    for photo, (_, answer) in zip(photos, classifier.stream((photo.path for photo in photos), top=1), strict=True):
-        path = printable(str(photo.path))
-        if isinstance(answer, PhotoError):
-            unreadable[path] = str(answer)
+    for photo, result in classifier.stream_scores(photos):
+        if isinstance(result, PhotoError):
+            unreadable[printable(str(photo.path))] = str(result)
         else:
-            rows.append((numbers[photo.label], numbers[answer.label], answer.probabilities[0], answer.unknown, path))
+            rows.append((*result, photo.labels, printable(str(photo.path))))
     if not rows:
         raise FlowersError(f'None of the {len(photos)} photos can be read, such as "{photos[0].path}".')
-    true, predicted, confidence, unknown, paths = zip(*rows, strict=True)
-    confusion = Confusion.of(classifier.classes, true, predicted)
-    return score(confusion, np.array(confidence), np.array(unknown), paths), unreadable
+    probabilities, unknown, labels, paths = zip(*rows, strict=True)
+    targets = task.targets(labels)
+    return score(task, np.stack(probabilities), classifier.thresholds, np.array(unknown), targets, paths), unreadable

@@ -3,7 +3,7 @@
 It asks only for answers, so it holds for any architecture and any form of the model.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, product
 
@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from ..photos.decoding import PhotoSource, Pixels, open_photo
-from ..tasks.calibration import Floats
+from ..tasks.arrays import Floats
 
 GRID = 7
 _WINDOW = 2
-_LONG_SIDE = 640
+_LONG_SIDE, _SHORT_SIDE = 640, 4 * GRID  # A strip of a photo still needs pixels in each cell.
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,19 @@ class Heatmap:
         return Image.blend(self.photo, Image.fromarray(glow.astype(np.uint8)), 0.5)
 
 
-def occlusion_map(
-    source: PhotoSource, evidence: Callable[[Iterable[Pixels]], Floats], classes: Sequence[str], label: str | None
-) -> Heatmap:
+def occlusion_map(source: PhotoSource, evidence: Callable[[Iterable[Pixels]], tuple[str, Floats]]) -> Heatmap:
+    """`evidence` is given the whole photo and then its hidden forms, and returns a label with its log-odds in each."""
     photo = open_photo(source, at_least=_LONG_SIDE)
-    photo.thumbnail((_LONG_SIDE, _LONG_SIDE))
+    scale = min(1, max(_LONG_SIDE / max(photo.size), _SHORT_SIDE / min(photo.size)))
+    photo = photo.resize((round(photo.width * scale), round(photo.height * scale)), reducing_gap=2)
     pixels = np.asarray(photo)
     corners = list(product(range(GRID - _WINDOW + 1), repeat=2))
-    probabilities = evidence(chain([pixels], (hide(pixels, row, column, _WINDOW) for row, column in corners)))
-    target = int(probabilities[0].argmax()) if label is None else classes.index(label)
-    log_odds = np.log(probabilities[:, target] / np.delete(probabilities, target, axis=1).sum(axis=1))
+    label, log_odds = evidence(chain([pixels], (hide(pixels, row, column, _WINDOW) for row, column in corners)))
     falls, covers = np.zeros((GRID, GRID)), np.zeros((GRID, GRID))
     for (row, column), hidden in zip(corners, log_odds[1:], strict=True):
         falls[row : row + _WINDOW, column : column + _WINDOW] += log_odds[0] - hidden
         covers[row : row + _WINDOW, column : column + _WINDOW] += 1
-    return Heatmap(photo, classes[target], falls / covers)
+    return Heatmap(photo, label, falls / covers)
 
 
 def hide(pixels: Pixels, row: int, column: int, cells: int) -> Pixels:

@@ -1,50 +1,63 @@
 """An exported model, run by ONNX Runtime."""
 
 import json
+import mmap
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from numpy.typing import NDArray
 
 from ..photos.decoding import PhotoSource, Pixels
 from ..photos.preprocessing import Preprocessing
 from ..support.errors import FlowersError
-from ..tasks.calibration import Floats
+from ..tasks.arrays import Flags, Floats
+from ..tasks.choosing import make_task
 from .classifier import Classifier
+from .runtime import onnxruntime
+from .seal import is_intact
 
-FORMAT = 1
+FORMAT = 2
 # A batch shares the reading of the weights, which outweighs a small photo. Past this, it only leaves the cache.
 _BATCH_PIXELS = 256**2
 
 
 class OnnxClassifier(Classifier):
-    def __init__(self, model: Path | bytes, threads: int = 0) -> None:
+    """`sha256` is what the run has recorded of the file, and `run` names that run in messages."""
+
+    def __init__(self, model: Path | bytes, sha256: str | None = None, run: object = "RUN", threads: int = 0) -> None:
         self._model, self._threads = model, threads
         self._version = model.stat().st_mtime_ns if isinstance(model, Path) else None
         name = f'"{model}"' if isinstance(model, Path) else "The exported model"
-        try:
-            self._session = _session(model, threads)
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise FlowersError(f"{name} is not a usable ONNX model: {error}") from None
+        way_out = f"`flowers export {run}` restores a run's model."
+        self._damaged = f"{name} is damaged, or was changed after its export. {way_out}"
+        with ThreadPoolExecutor(1) as pool:
+            intact = pool.submit(_is_intact, model, sha256)  # While the session loads.
+            try:
+                self._session = _session(model, threads)
+            except Exception as error:  # ONNX Runtime's errors share no base class.
+                raise FlowersError(f"{name} is not a usable ONNX model ({error}). {way_out}") from None
+        if not intact.result():
+            raise FlowersError(self._damaged)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         if "preprocessing" not in self.metadata or self._session.get_inputs()[0].name != "image":
             raise FlowersError(f"{name} holds no preprocessing. Give a run's model.onnx, not a plain or foreign model.")
         if int(self.metadata.get("format", FORMAT)) > FORMAT:
             raise FlowersError(f"{name} was made by a newer release. Upgrade flowers_fastai.")
-        self.classes = json.loads(self.metadata["classes"])
-        self.doubt = float(self.metadata["doubt"])
-        stored = json.loads(self.metadata["preprocessing"])
-        self.preprocessing = Preprocessing(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
+        self.task = make_task(json.loads(self.metadata["classes"]), self.metadata.get("multi_label") == "true")
+        self.thresholds = json.loads(self.metadata.get("thresholds", "[1.0]"))
+        self.smoothing = float(self.metadata["doubt"])
+        self.preprocessing = Preprocessing.from_stored(json.loads(self.metadata["preprocessing"]))
         self.batch_size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
 
     def prepare(self, photo: PhotoSource) -> Pixels:
         return self.preprocessing.square(photo)
 
-    def score(self, batch: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
+    def score(self, batch: Pixels) -> tuple[Floats, Flags]:
         probabilities, unknown = self._session.run(["probabilities", "unknown"], {"image": batch})
+        if not np.isfinite(probabilities).all():  # A file of format 1 has no checksum.
+            raise FlowersError(self._damaged)
         return probabilities, unknown
 
     def features(self, batch: Pixels) -> Floats:
@@ -76,6 +89,13 @@ class OnnxClassifier(Classifier):
         if isinstance(model, Path) and (not model.exists() or model.stat().st_mtime_ns != self._version):
             raise FlowersError(f'"{model}" has changed since it was loaded. Load it again.')
         return model
+
+
+def _is_intact(model: Path | bytes, sha256: str | None) -> bool:
+    if isinstance(model, bytes):
+        return is_intact(model, sha256)
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return is_intact(content, sha256)
 
 
 def _session(model: Path | bytes, threads: int) -> onnxruntime.InferenceSession:

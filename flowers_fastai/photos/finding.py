@@ -1,14 +1,14 @@
 """Which files under a folder are photos, and what the others are."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
+from ..support.own_files import FORMAT_1_FILE, MANIFEST, read_manifest
+
 PHOTO, RAW, VIDEO, LINK, OTHER = "photos", "RAW", "video", "links", "other files"
 OURS, CLOSED = "our own outputs", "folders that cannot be opened"
-MANIFEST = "flowers-manifest.json"
 
 EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
@@ -27,11 +27,7 @@ _SIGNATURE = re.compile(
     re.DOTALL,
 )
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"})
-_OLD_RUN_MARKS = frozenset({"metrics.json", "splits.csv", "settings.ini"})
-_OLD_RUN_FILES = re.compile(
-    r"metrics\.json|(splits|inherited)\.csv|settings\.ini|report\.html|study\.db.*|model.*\.onnx"
-    r"|charts/[^/]+\.png|logs/.+(\.csv|tfevents\.0)|models/.+\.pkl|checkpoints/.+\.safetensors"
-)
+_FORMAT_1_MARKS = frozenset({"metrics.json", "splits.csv", "settings.ini"})
 
 
 def is_clutter(path: PurePath) -> bool:
@@ -83,13 +79,17 @@ def _walk(folder: Path, parents: frozenset[Path]) -> Iterator[tuple[Path, str]]:
         return iter([(folder, CLOSED)])
     files = _contents(folder, entries, parents | {real})
     names = {entry.name for entry in entries}
-    if MANIFEST in names and (written := _written_files(folder)) is not None:
+    if MANIFEST in names and (manifest := read_manifest(folder)):
+        written = {folder / name for name in (MANIFEST, *manifest["files"])}
         marked = [(path, OURS if path in written else kind) for path, kind in files]
         if is_root or any(kind == PHOTO for _, kind in marked):
             return iter(marked)
         return ((path, OURS) for path, _ in marked)
-    if names >= _OLD_RUN_MARKS:
-        return ((path, kind if is_root and not _is_of_old_run(path, folder) else OURS) for path, kind in files)
+    if names >= _FORMAT_1_MARKS:
+        return (
+            (path, OURS if not is_root or FORMAT_1_FILE.fullmatch(path.relative_to(folder).as_posix()) else kind)
+            for path, kind in files
+        )
     return files
 
 
@@ -102,19 +102,3 @@ def _contents(folder: Path, entries: list[os.DirEntry[str]], parents: frozenset[
             yield from _walk(path, parents)
         else:
             yield path, kind_of(path)
-
-
-def _written_files(folder: Path) -> set[Path] | None:
-    """What the folder's manifest lists; None when it is not ours, and so proves nothing."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["program"] == "flowers_fastai":
-            return {folder / name for name in [MANIFEST, *manifest["files"]]}
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    return None
-
-
-def _is_of_old_run(path: Path, folder: Path) -> bool:
-    """Runs of 0.1.0 have no manifest."""
-    return bool(_OLD_RUN_FILES.fullmatch(path.relative_to(folder).as_posix()))

@@ -18,7 +18,7 @@ from ..support.files import sha256_of, write_file
 from .cache import PIXELS_HEADER, cache_dir, make_room
 from .decoding import Pixels
 
-_FORMAT = 2  # Raise when the same file and form would give other pixels.
+_FORMAT = 3  # Raise when the same file and form would give other pixels.
 
 
 def content_hash(path: str | os.PathLike[str]) -> str:

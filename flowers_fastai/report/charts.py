@@ -9,12 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..runs.records import STAGE_TITLES, DataRecord, Epoch, Metrics, SearchRecord
+from ..runs.records import STAGES, TITLES, DataRecord, Epoch, Metrics, SearchRecord
+from ..tasks.measures import METRIC_TITLES, Metric, validation_score
 from ..tasks.scores import Scores
-from .findings import worst_classes
+from .findings import search_axis, worst_classes
 
-COLOURS = {"feature_extract": "#4c78a8", "finetuned": "#e07b39", "best_optuna": "#3f9b6b"}
-_BLUE, _ORANGE, _GREEN = COLOURS.values()
+_BLUE, _ORANGE, _GREEN = "#4c78a8", "#e07b39", "#3f9b6b"
+COLOURS = dict(zip(STAGES, (_BLUE, _ORANGE, _GREEN), strict=True))
 _GREY = "#9aa0a6"
 _MAX_NAMED_CLASSES = 20
 Logs = Mapping[str, Sequence[Epoch]]
@@ -23,7 +24,7 @@ Logs = Mapping[str, Sequence[Epoch]]
 def all_charts(metrics: Metrics, logs: Logs) -> dict[str, bytes]:
     figures = {"class_balance": class_balance(metrics.data, metrics.classes)}
     if logs:
-        figures |= {"accuracy": accuracy_curves(logs), "loss": loss_curves(logs)}
+        figures |= {"accuracy": accuracy_curves(logs, metrics.metric), "loss": loss_curves(logs)}
     if scores := metrics.test or metrics.valid:
         figures["reliability"] = reliability(scores)
         if worst := worst_classes(scores):
@@ -59,12 +60,12 @@ def _short(names: Sequence[str]) -> list[str]:
     return [(name if len(name) <= 26 else f"{name[:25]}…").replace("$", r"\$") for name in names]
 
 
-def accuracy_curves(logs: Logs) -> Figure:
+def accuracy_curves(logs: Logs, metric: Metric) -> Figure:
     figure, (axis,) = _axes()
     for stage, epochs in logs.items():
-        accuracy = [epoch.valid_accuracy for epoch in epochs]
-        axis.plot([epoch.epoch for epoch in epochs], accuracy, ".-", color=COLOURS[stage], label=STAGE_TITLES[stage])
-    axis.set(xlabel="Epoch", ylabel="Validation accuracy")
+        accuracy = [validation_score(epoch, metric) for epoch in epochs]
+        axis.plot([epoch.epoch for epoch in epochs], accuracy, ".-", color=COLOURS[stage], label=TITLES[stage])
+    axis.set(xlabel="Epoch", ylabel=f"Validation {METRIC_TITLES[metric]}")
     axis.yaxis.set_major_formatter(PercentFormatter(1))
     axis.legend(frameon=False)
     return figure
@@ -76,7 +77,7 @@ def loss_curves(logs: Logs) -> Figure:
         numbers = [epoch.epoch for epoch in epochs]
         axis.plot(numbers, [epoch.train_loss for epoch in epochs], ".--", color=_GREY, label="training")
         axis.plot(numbers, [epoch.valid_loss for epoch in epochs], ".-", color=COLOURS[stage], label="validation")
-        axis.set(title=STAGE_TITLES[stage], xlabel="Epoch")
+        axis.set(title=TITLES[stage], xlabel="Epoch")
         axis.legend(frameon=False)
     axes[0].set(ylabel="Loss")
     return figure
@@ -87,7 +88,7 @@ def class_balance(data: DataRecord, classes: Sequence[str]) -> Figure:
     counts = np.array(list(data.counts.values()))
     order = np.argsort(-counts.sum(axis=0), kind="stable")
     places, below, named = np.arange(len(classes)), np.zeros(len(classes)), len(classes) <= _MAX_NAMED_CLASSES
-    for split, row, colour in zip(data.counts, counts[:, order], COLOURS.values(), strict=True):
+    for split, row, colour in zip(data.counts, counts[:, order], (_BLUE, _ORANGE, _GREEN), strict=True):
         if named:
             axis.bar(places, row, bottom=below, color=colour, label=split)
         else:
@@ -134,7 +135,8 @@ def search_history(search: SearchRecord) -> Figure:
             axis.scatter(numbers, values, color=colour, marker=marker, label=state)
             if state == "complete":
                 axis.step(numbers, np.maximum.accumulate(values), where="post", color=_ORANGE, label="best so far")
-    axis.set(xlabel="Trial", ylabel="Validation accuracy")
-    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    axis.set(xlabel="Trial", ylabel=search_axis(search))
+    if search.metric:
+        axis.yaxis.set_major_formatter(PercentFormatter(1))
     axis.legend(frameon=False)
     return figure

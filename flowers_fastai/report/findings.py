@@ -6,11 +6,23 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from ..photos.decoding import open_photo
-from ..runs.records import Epoch
+from ..runs.records import Epoch, Metrics, SearchRecord
 from ..support.errors import PhotoError
+from ..tasks.measures import METRIC_TITLES
 from ..tasks.scores import ClassRow, Scores
+from ..tasks.task import are_uneven
 
 _OVERFIT_RISE = 0.05
+
+
+def aim_of(metrics: Metrics) -> str:
+    """What the run's choices were made for, and on uneven classes what the other way would be."""
+    aim, counts = f"{METRIC_TITLES[metrics.metric]} on validation", metrics.data.counts["train"]
+    if metrics.multi_label or not are_uneven(counts):
+        return f"{aim}."
+    if metrics.metric == "accuracy":
+        return f"{aim}: every photo counts alike. The classes are uneven; --balance makes every class count alike."
+    return f"{aim}: every class counts alike, so a rare class is named even where a common one is likelier."
 
 
 def worst_classes(scores: Scores, top: int = 10) -> list[ClassRow]:
@@ -28,6 +40,18 @@ def overfitting_remark(epochs: Sequence[Epoch]) -> str | None:
         f"overfits: validation loss was lowest at epoch {lowest.epoch} ({lowest.valid_loss:.2f}) and rose to "
         f"{last.valid_loss:.2f} while training loss kept falling. More photos, more augmentation or fewer epochs help."
     )
+
+
+def search_axis(search: SearchRecord) -> str:
+    """What a trial's value is."""
+    return f"Validation {METRIC_TITLES[search.metric]}" if search.metric else "Objective"
+
+
+def search_value(search: SearchRecord) -> str:
+    """The best trial's value, by name."""
+    if search.metric:
+        return f"{search.best_value:.1%} {METRIC_TITLES[search.metric]} on validation"
+    return f"an objective of {search.best_value:.4g}"
 
 
 def thumbnail(path: str | Path, side: int) -> Image.Image | None:

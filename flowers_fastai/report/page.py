@@ -3,26 +3,31 @@
 import base64
 import io
 import re
+from contextlib import suppress
 from pathlib import PureWindowsPath
 
 import jinja2
 
 from ..runs.folder import RunFolder
-from ..runs.records import STAGE_TITLES
-from ..support.files import write_file
+from ..runs.logs import read_logs
+from ..runs.records import TITLES
+from ..settings.fields import PLACES
+from ..support.errors import UsageError
 from ..support.terminal import duration, percent
 from .charts import all_charts
-from .findings import overfitting_remark, thumbnail, worst_classes
-
-_PATH_SETTINGS = {"data", "data_dir", "exports_dir", "out", "from_run", "weights"}
+from .findings import aim_of, overfitting_remark, search_value, thumbnail, worst_classes
 
 
-def write_report(folder: RunFolder) -> None:
-    """Writes the charts and the page. The page names files but not their folders, since it is made to be mailed."""
-    metrics, logs = folder.metrics(), folder.logs()
+def write_report(folder: RunFolder, licence: str) -> None:
+    """Writes the charts and the page. The page names files but not their folders, since it is made to be mailed.
+
+    `licence` is that of the backbone's weights.
+    """
+    metrics, logs, problems = folder.metrics, *read_logs(folder)
     charts = all_charts(metrics, logs)
     for name, png in charts.items():
-        write_file(folder.chart(name), png)
+        with suppress(UsageError):  # A user's file has that name. The page holds the chart anyway.
+            folder.manifest.write(folder.chart(name), png)
     scores = metrics.test or metrics.valid
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -36,14 +41,17 @@ def write_report(folder: RunFolder) -> None:
         metrics=metrics,
         scores=scores,
         split="test" if metrics.test else "validation",
-        titles=STAGE_TITLES,
+        aim=aim_of(metrics),
+        search_value=search_value(metrics.search) if metrics.search else None,
+        licence=licence,
+        titles=TITLES,
         charts={name: _data_url("png", png) for name, png in charts.items()},
         remarks={stage: remark for stage, epochs in logs.items() if (remark := overfitting_remark(epochs))},
         worst=worst_classes(scores) if scores else [],
-        notes=[re.sub(r'"[^"]*[/\\]([^"/\\]+)"', r'"\1"', note) for note in metrics.data.notes],
-        settings={name: _file_name(str(v)) if name in _PATH_SETTINGS and v else v for name, v in folder.settings()},
+        notes=[re.sub(r'"[^"]*[/\\]([^"/\\]+)"', r'"\1"', note) for note in (*metrics.data.notes, *problems)],
+        settings={name: _file_name(str(v)) if name in PLACES and v else v for name, v in folder.settings()},
     )
-    write_file(folder.report, page)
+    folder.manifest.write(folder.report, page)
 
 
 def _file_name(path: str) -> str:

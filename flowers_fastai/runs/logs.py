@@ -1,34 +1,66 @@
-"""A stage's epochs as CSV and as TensorBoard events."""
+"""Each stage's epochs on disk, as CSV and as TensorBoard events."""
 
-import csv
 import io
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
-from .records import Epoch
-
-
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *rows])
-    return text.getvalue()
+from ..support.errors import FlowersError, UsageError
+from ..support.files import write_file
+from .folder import RunFolder
+from .records import STAGES, Epoch
+from .tables import epochs_from_csv, epochs_to_csv
 
 
-def epochs_from_csv(text: str) -> list[Epoch]:
-    return [Epoch(int(number), *map(float, values)) for number, *values in list(csv.reader(text.splitlines()))[1:]]
+def write_log(folder: RunFolder, stage: str, epochs: Sequence[Epoch]) -> None:
+    """A log that cannot be written, as when a spreadsheet has it open, is left for the next epoch to catch up on."""
+    with suppress(OSError, UsageError):
+        folder.manifest.claim(table := folder.log(stage))
+        write_file(table, epochs_to_csv(epochs), patient=False)
+    with suppress(OSError, UsageError):
+        folder.manifest.claim(events := folder.events(stage))
+        content, written = _to_events(epochs, folder.metrics.began), events.read_bytes() if events.exists() else None
+        if written is not None and content.startswith(written):
+            with events.open("ab") as file:  # TensorBoard keeps the file open, and would not see a new one.
+                file.write(content[len(written) :])
+        else:
+            write_file(events, content, patient=False)
 
 
-def to_events(epochs: Sequence[Epoch]) -> bytes:
+def read_logs(folder: RunFolder) -> tuple[dict[str, list[Epoch]], list[str]]:
+    """The epochs of each stage that has begun, and a sentence for each log that cannot be read."""
+    logs, problems = {}, []
+    for stage in STAGES:
+        try:
+            if epochs := read_log(folder, stage):
+                logs[stage] = epochs
+        except FlowersError as error:
+            problems.append(str(error))
+    return logs, problems
+
+
+def read_log(folder: RunFolder, stage: str) -> list[Epoch]:
+    """A finished stage's record has its epochs too, so that losing the log loses nothing."""
+    if (record := folder.metrics.stages.get(stage)) and record.history:
+        return record.history
+    try:
+        return epochs_from_csv(folder.log(stage).read_bytes())
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError):
+        raise FlowersError(f'"{folder.log(stage)}" is damaged or in use, so its curves are not shown.') from None
+
+
+def _to_events(epochs: Sequence[Epoch], began: float) -> bytes:
+    """The same epochs always give the same bytes. TensorBoard's EventFileWriter would put the host in the name."""
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    content = io.BytesIO()
-    writer = RecordWriter(content)
-    writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+    writer, clock = RecordWriter(content := io.BytesIO()), began
+    writer.write(Event(wall_time=clock, file_version="brain.Event:2").SerializeToString())
     for epoch in epochs:
-        values = [
-            Summary.Value(tag=tag, simple_value=value) for tag, value in epoch._asdict().items() if tag != "epoch"
-        ]
-        writer.write(Event(wall_time=time.time(), step=epoch.epoch, summary=Summary(value=values)).SerializeToString())
+        clock += epoch.seconds
+        scalars = {tag: value for tag, value in epoch._asdict().items() if tag != "epoch" and value is not None}
+        summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()])
+        writer.write(Event(wall_time=clock, step=epoch.epoch, summary=summary).SerializeToString())
     return content.getvalue()

@@ -1,20 +1,31 @@
 """What metrics.json and the logs hold."""
 
+import time
 import uuid
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
+from ..photos.preprocessing import Preprocessing
+from ..settings.fields import MODEL_SHAPE, ModelSettings
+from ..tasks.measures import Metric, validation_score
 from ..tasks.scores import Scores
 
-FORMAT = 1
-StageName = Literal["feature_extract", "finetuned", "best_optuna"]
-STAGES: tuple[StageName, ...] = get_args(StageName)
-REFIT = "refit"
-STAGE_TITLES = {
-    "feature_extract": "Feature extraction",
-    "finetuned": "Fine-tuning",
-    "best_optuna": "Best of the search",
+FORMAT = 2
+FEATURE_EXTRACT, FINETUNED, SEARCH, BEST_OPTUNA, REFIT = (
+    "feature_extract",
+    "finetuned",
+    "search",
+    "best_optuna",
+    "refit",
+)
+STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
+"""Those that validation chooses among, in their order."""
+TITLES = {
+    FEATURE_EXTRACT: "Feature extraction",
+    FINETUNED: "Fine-tuning",
+    SEARCH: "Search",
+    BEST_OPTUNA: "Best of the search",
     REFIT: "Refit",
 }
 
@@ -26,20 +37,44 @@ class Epoch(NamedTuple):
     valid_accuracy: float
     valid_mean_class_accuracy: float
     seconds: float
+    valid_mean_average_precision: float | None = None
+
+
+class ModelRecord(BaseModel):
+    """With the stage's file of weights and calibration, all that it takes to build its model again."""
+
+    backbone: str
+    image_size: int | None
+    resize: str
+    preprocessing: Preprocessing
+    licence: str
+    """Of the backbone's weights."""
+
+    def settings(self) -> ModelSettings:
+        """For a network of this shape, without pretrained weights."""
+        return ModelSettings(**self.model_dump(include=MODEL_SHAPE), weights="random")
 
 
 class StageRecord(BaseModel):
+    """Format 1 has no `model`, `valid` or `history`."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")  # The losses of a diverged epoch.
+
     valid_accuracy: float
     valid_mean_class_accuracy: float
+    valid_mean_average_precision: float | None = None
     seconds: float
     epochs: int
     trainable: int
+    model: ModelRecord | None = None
+    valid: Scores | None = None
+    history: list[Epoch] = []
 
 
 class RefitRecord(BaseModel):
     """It has no validation figures: it was trained on those photos."""
 
-    stage: StageName
+    stage: str
     photos: int
     seconds: float
     epochs: int
@@ -58,26 +93,39 @@ class SearchRecord(BaseModel):
     importance: dict[str, float]
     trials: list[TrialRecord]
     seconds: float
+    metric: Metric | None = None
+    """What the values are; None for a user's own objective."""
 
 
 class DataRecord(BaseModel):
     name: str
     fingerprint: str
     counts: dict[str, list[int]]
+    photos: dict[str, int]
+    """In each split."""
     unreadable: dict[str, str]
     notes: list[str]
+    reading: list[str] = []
+    caveat: str | None = None
 
 
 class Metrics(BaseModel):
     format: int = FORMAT
+    began_in_format: int = FORMAT
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     """Names the run to a shared search, in every copy of the folder."""
+    began: float = Field(default_factory=time.time)
     finished: bool = False
     by_hand: bool = False
     """Made by `save_stage`, so the settings do not say how it was trained."""
     backbone: str
-    chosen: StageName | None = None
-    stages: dict[StageName, StageRecord] = {}
+    multi_label: bool = False
+    metric: Metric
+    """What the stages are chosen by."""
+    chosen: str | None = None
+    stages: dict[str, StageRecord] = {}
+    skipped: dict[str, str] = {}
+    """Why, for each step of the plan that left no model."""
     refit: RefitRecord | None = None
     refitted: bool = False
     """model.onnx and `test` are of the chosen stage's refit. `valid` is always of the stage itself."""
@@ -88,6 +136,29 @@ class Metrics(BaseModel):
     classes: list[str]
     data: DataRecord
 
-    def best_stage(self) -> StageName:
-        """By mean per-class accuracy on validation. A later stage must do better, not just as well."""
-        return max((s for s in STAGES if s in self.stages), key=lambda s: self.stages[s].valid_mean_class_accuracy)
+    def score_of(self, stage: str) -> float:
+        return validation_score(self.stages[stage], self.metric)
+
+    def best_stage(self) -> str:
+        """By validation. A later stage must do better, not just as well."""
+        return max(self.stages, key=self.score_of)
+
+    def best_model(self) -> str:
+        """The name of the best stage, or of its refit."""
+        return REFIT if self.refit else self.best_stage()
+
+    @property
+    def published(self) -> str | None:
+        """The name of the model in model.onnx."""
+        return REFIT if self.refitted else self.chosen
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.stages, REFIT] if self.refit else list(self.stages)
+
+    def stage_of(self, model: str) -> str:
+        """The stage that a model is, or that it is the refit of."""
+        return self.refit.stage if self.refit and model == REFIT else model
+
+    def has_done(self, step: str) -> bool:
+        return step in self.models or step in self.skipped or (step == SEARCH and self.search is not None)

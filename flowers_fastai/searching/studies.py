@@ -14,9 +14,10 @@ from optuna.storages import RDBStorage, RetryHeartbeatStaleTrialCallback
 from optuna.trial import FrozenTrial, TrialState
 
 from ..runs.records import SearchRecord, TrialRecord
-from ..support.errors import FlowersError, PhotoError, UsageError
+from ..support.errors import FlowersError, OutOfMemory, PhotoError, UsageError, is_out_of_memory
 from ..support.seeds import derive_seed
-from .storage import STORAGE_ERRORS, StudyPlace
+from ..tasks.measures import Metric
+from .storage import STORAGE_ERRORS, StudyStorage
 
 HEARTBEAT_SECONDS = 5
 GRACE_SECONDS = 30
@@ -45,14 +46,33 @@ class SeededSampler(optuna.samplers.BaseSampler):
         return self._tpe(trial.number, param_name).sample_independent(study, trial, param_name, param_distribution)
 
 
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+            warnings.filterwarnings("ignore", "Heartbeat of storage")  # It assumes that only `optimize` records one.
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
 class SharedStudy:
     """`storage` is a SQLite file or a PostgreSQL URL. All who join must bring the same `identity`."""
 
     def __init__(self, storage: Path | str, name: str, identity: dict[str, Any], seed: int) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-        warnings.filterwarnings("ignore", "Heartbeat of storage")  # It assumes that only `optimize` records one.
-        self._place = StudyPlace(storage)
+        self._place = StudyStorage(storage)
+        with _quiet_optuna():
+            theirs = self._place.patiently(lambda: self._join(name, identity, seed))
+        if other := [key for key in identity if theirs.get(key) != identity[key]]:
+            raise UsageError(
+                f'The study "{name}" was begun with other {", ".join(other)}, so this worker cannot join it.'
+            )
+
+    def _join(self, name: str, identity: dict[str, Any], seed: int) -> Any:
+        """Returns the identity of the worker that began the study."""
         with self._place.exclusive():
             self._storage = RDBStorage(
                 self._place.url.render_as_string(hide_password=False),
@@ -68,22 +88,30 @@ class SharedStudy:
                 sampler=SeededSampler(seed),
                 pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=2),
             )
+            self._id = self._storage.get_study_id_from_name(name)
             if "identity" not in self.study.user_attrs:
                 self.study.set_user_attr("identity", identity)
-        theirs = self.study.user_attrs["identity"]
-        if other := [key for key in identity if theirs.get(key) != identity[key]]:
-            raise UsageError(
-                f'The study "{name}" was begun with other {", ".join(other)}, so this worker cannot join it.'
-            )
+        return self.study.user_attrs["identity"]
 
-    def work(self, objective: Objective, trials: int, worker: str) -> None:
-        """Runs trials until the study has `trials`, whoever ran them."""
-        with self._place.plain_errors():
+    def work(self, objective: Objective, trials: int, worker: str, metric: Metric | None) -> SearchRecord:
+        """Runs trials until the study has `trials`, whoever ran them. `metric` says what the objective returns."""
+
+        def run_all() -> SearchRecord:
             while trial := self._next(trials, worker):
                 with self._heartbeat(trial):
                     value, state = _attempt(objective, trial)
                 with suppress(ValueError, optuna.exceptions.UpdateFinishedTrialError):  # Given up for dead, and redone.
                     self.study.tell(trial, value, state)
+            return _summarise(self.study, metric)
+
+        try:
+            with _quiet_optuna():
+                return self._place.patiently(run_all)
+        finally:
+            self._storage.engine.dispose()  # Windows cannot move or delete an open file.
+
+    def _id_of(self, number: int) -> int:
+        return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
 
     def _next(self, trials: int, worker: str) -> optuna.Trial | None:
         while True:
@@ -91,7 +119,7 @@ class SharedStudy:
                 # A trial gets its worker under this lock, so one without has lost it.
                 for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
                     if trial.user_attrs.get("worker", worker) == worker:
-                        return self._claim(optuna.Trial(self.study, trial._trial_id), worker)
+                        return self._claim(optuna.Trial(self.study, self._id_of(trial.number)), worker)
                 optuna.storages.fail_stale_trials(self.study)
                 states = [trial.state for trial in counted_trials(self.study)]
                 if TrialState.WAITING in states or len(states) < trials:
@@ -101,7 +129,7 @@ class SharedStudy:
             time.sleep(1)  # If that trial's worker dies, someone must be left to run it again.
 
     def _claim(self, trial: optuna.Trial, worker: str) -> optuna.Trial:
-        self._storage.record_heartbeat(trial._trial_id)
+        self._storage.record_heartbeat(self._id_of(trial.number))
         trial.set_user_attr("worker", worker)
         return trial
 
@@ -112,7 +140,7 @@ class SharedStudy:
         def beat() -> None:
             while not ended.wait(HEARTBEAT_SECONDS):
                 with suppress(Exception):  # A missed beat is made up by the next.
-                    self._storage.record_heartbeat(trial._trial_id)
+                    self._storage.record_heartbeat(self._id_of(trial.number))
 
         threading.Thread(target=beat, daemon=True).start()
         try:
@@ -129,6 +157,8 @@ def _attempt(objective: Objective, trial: optuna.Trial) -> tuple[float | None, T
     except (OSError, PhotoError, *STORAGE_ERRORS):
         raise  # Not this trial's fault: it stays open, and the same command goes on with it.
     except Exception as error:
+        if is_out_of_memory(error):  # Nor is this, and the next trial would fare no better.
+            raise OutOfMemory from error
         trial.set_user_attr("error", f"{type(error).__name__}: {error}")
         return None, TrialState.FAIL
     if not math.isfinite(value):
@@ -144,11 +174,11 @@ def counted_trials(study: optuna.Study) -> list[FrozenTrial]:
     return [trial for trial in trials if trial.number not in redone]
 
 
-def summarise_study(study: optuna.Study) -> SearchRecord:
+def _summarise(study: optuna.Study, metric: Metric | None) -> SearchRecord:
     trials = counted_trials(study)
     if not any(trial.state == TrialState.COMPLETE for trial in trials):
         causes = [trial.user_attrs["error"] for trial in trials if "error" in trial.user_attrs]
-        raise NoTrialCompleted(f"No trial of the search completed. {causes[0] if causes else ''}".strip())
+        raise NoTrialCompleted(causes[0] if causes else "")
     importance: dict[str, float] = {}
     with (
         suppress(ValueError, RuntimeError),
@@ -156,6 +186,7 @@ def summarise_study(study: optuna.Study) -> SearchRecord:
     ):  # It takes a few distinct results.
         importance = optuna.importance.get_param_importances(study)
     return SearchRecord(
+        metric=metric,
         best_params=study.best_params,
         best_value=study.best_value,
         importance={name: share for name, share in importance.items() if math.isfinite(share)},
@@ -167,4 +198,8 @@ def summarise_study(study: optuna.Study) -> SearchRecord:
 
 
 class NoTrialCompleted(FlowersError):
-    pass
+    """Every trial failed or was pruned. `cause` is the first one's error."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"No trial of the search completed. {cause}".strip())
+        self.cause = cause

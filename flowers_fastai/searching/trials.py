@@ -2,23 +2,27 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import optuna
 from fastai.callback.core import Callback, CancelFitException
 
 from ..datasets.photo_set import PhotoSet
-from ..settings.fields import LOCAL, Settings
+from ..runs.folder import ResumePoint
+from ..settings.fields import PLACES, Experiment, SearchSettings
+from ..tasks.arrays import Floats
+from ..tasks.measures import validation_score
+from ..tasks.task import Targets, Task
+from ..training.callbacks import ValidationPass, is_real_fit
 from ..training.learner import TransferLearner
 from ..training.recipes import follow, from_trial
 
 _HIGHEST_RATE = 2e-3
 
 
-class PruneTrial(Callback):
-    """Reports each epoch's validation accuracy to Optuna, and ends a hopeless trial.
+class PruneTrial(ValidationPass):
+    """Reports each epoch's validation score to Optuna, and ends a hopeless trial, of any classifying Learner.
 
     Optuna's own callback watches the loss, and so prunes the best trials of a study that maximises.
     """
@@ -27,17 +31,22 @@ class PruneTrial(Callback):
 
     def __init__(self, trial: optuna.Trial) -> None:
         self._trial, self._hopeless, self._trained = trial, False, False
+        self._score: float | None = None
 
     def after_train(self) -> None:
-        self._trained = True
+        self._trained = is_real_fit(self.learn)
+
+    def validated(self, task: Task, probabilities: Floats, answers: Targets, targets: Targets) -> None:
+        if self._trained:
+            self._trained, self._score = False, getattr(task.measure(probabilities, answers, targets), task.metric)
 
     def after_epoch(self) -> None:
-        if not self._trained:
+        score, self._score = self._score, None
+        if score is None:
             return
-        self._trained, last = False, self.history[-1]
         with warnings.catch_warnings(action="ignore"):  # A resumed trial may report an epoch again.
-            self._trial.report(last.valid_mean_class_accuracy, last.epoch)
-        if last.epoch < self.n_epoch and self._trial.should_prune():
+            self._trial.report(score, self.epoch + 1)
+        if self.epoch + 1 < self.n_epoch and self._trial.should_prune():
             self._hopeless = True
             raise CancelFitException
 
@@ -46,7 +55,8 @@ class PruneTrial(Callback):
             raise optuna.TrialPruned("below the median")
 
 
-def suggest(trial: optuna.Trial, settings: Settings, rate_share: float) -> dict[str, Any]:
+def suggest(trial: optuna.Trial, settings: SearchSettings, rate_share: float) -> dict[str, Any]:
+    """The search space."""
     highest = settings.search_lr_max or max(_HIGHEST_RATE * rate_share, settings.search_lr_min or 0)
     trial.suggest_float("lr_fc", 1e-4, 1e-2, log=True)
     trial.suggest_float("lr_backbone", settings.search_lr_min or highest / 20, highest, log=True)
@@ -56,19 +66,16 @@ def suggest(trial: optuna.Trial, settings: Settings, rate_share: float) -> dict[
 
 
 def run_trial(
-    trial: optuna.Trial,
-    learn: TransferLearner,
-    resume_point: Callable[[str], Path] | None,
-    callbacks: Sequence[Callback],
+    trial: optuna.Trial, learn: TransferLearner, resume_point: ResumePoint | None, callbacks: Sequence[Callback]
 ) -> float:
-    """Mean per-class accuracy on validation after the last epoch; NaN if the training diverged."""
+    """The task's metric on validation after the last epoch; NaN if the training diverged."""
     recipe = from_trial(learn.settings, suggest(trial, learn.settings, learn.model.rate_share))
-    file = resume_point(f"trial-{trial.number}") if resume_point else None
-    follow(recipe, learn, "trial", file, [PruneTrial(trial), *callbacks], keep_best=False)
+    follow(recipe, learn, "trial", resume_point, [PruneTrial(trial), *callbacks], keep_best=False)
     last = learn.history[-1]
-    return last.valid_mean_class_accuracy if math.isfinite(last.train_loss + last.valid_loss) else math.nan
+    return validation_score(last, learn.task.metric) if math.isfinite(last.train_loss + last.valid_loss) else math.nan
 
 
-def study_identity(settings: Settings, photos: PhotoSet) -> dict[str, Any]:
-    """What two workers must share for their trials to be comparable."""
-    return {"photos": photos.fingerprint(), **settings.model_dump(mode="json", exclude={*LOCAL, "refit"})}
+def study_identity(experiment: Experiment, photos: PhotoSet) -> dict[str, Any]:
+    """What two workers must share for their trials to be comparable. The batch may shrink to fit the memory."""
+    shared = Experiment.model_fields.keys() - {*PLACES, "refit", "batch_size"}
+    return {"photos": photos.fingerprint(), **experiment.model_dump(mode="json", include=shared)}

@@ -1,12 +1,12 @@
-"""Every setting, its default and its help; and the presets."""
+"""Every setting, with its default and its help. A module takes the one section that it needs."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..support.errors import UsageError, did_you_mean
+from .presets import PRESETS
 
 Preset = Literal["default", "tutorial", "quick", "best", "demo"]
 Schedule = Literal["one_cycle", "cosine", "constant"]
@@ -34,17 +34,19 @@ class DataSettings(BaseModel):
     multi_label: bool | None = _setting(None, "Several labels a photo, where the table does not show it by itself.")
     group_column: str | None = _setting(None, "Photos that agree in this column stay in one split.")
     group_similar: bool = _setting(True, "Keep near-duplicates in one split, as exact copies are.")
-    balance: bool = _setting(True, "Weight the loss so that every class counts alike.")
+    balance: bool = _setting(False, "Make every class count alike, and not every photo: in loss, choices and answers.")
 
 
 class ModelSettings(BaseModel):
     """Model"""
 
-    backbone: str = _setting("resnet50", "resnet50, dinov2, dinov2-base, or any timm name.")
+    backbone: str = _setting("resnet50", "resnet50, dinov2, dinov2-base, any timm name, or hf-hub:OWNER/NAME.")
     weights: str | None = _setting(None, "A local weights file, or 'random'; pretrained if unset.")
     from_run: Path | None = _setting(None, "Continue from this run's model and splits.")
     image_size: int | None = _setting(None, "Side of the input in pixels; the backbone's own if unset.", ge=32, le=2048)
-    resize: Literal["crop", "whole"] = _setting("crop", "crop the centre, or keep the whole photo and pad it.")
+    resize: Literal["auto", "crop", "whole"] = _setting(
+        "auto", "crop the centre, or keep the whole photo and pad it; auto is the backbone's own way."
+    )
 
 
 class AugmentationSettings(BaseModel):
@@ -83,10 +85,13 @@ class TrainingSettings(BaseModel):
     unfreeze_last: int | None = _setting(None, "Fine-tune the backbone's last N layers instead.", ge=1)
     update_batchnorm: bool = _setting(True, "Let unfrozen BatchNorm statistics move; off suits very low rates.")
     head_keep: float = _setting(0.1, "Scale the trained head by this before fine-tuning; 1 keeps it.", gt=0, le=1)
-    good_enough: float | None = _setting(
-        None, "Skip later stages once validation reaches this mean per-class accuracy.", gt=0, le=1
-    )
+    good_enough: float | None = _setting(None, "Skip later stages once validation reaches this score.", gt=0, le=1)
     refit: bool = _setting(False, "At the end, train the winning stage again on the validation photos too.")
+
+    @property
+    def unfreeze_place(self) -> str | int:
+        """A group, a layer number, or -N for the last N layers."""
+        return -self.unfreeze_last if self.unfreeze_last else self.unfreeze_from
 
 
 class SearchSettings(BaseModel):
@@ -108,7 +113,7 @@ class MachineSettings(BaseModel):
     out: Path | None = _setting(None, "The run folder; named after data, backbone and preset if unset.")
     device: str = _setting("auto", "auto, cpu, mps, cuda or cuda:N.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     precision: Precision = _setting("auto", "auto, fp32, bf16 or fp16.")
-    accelerate: bool = _setting(True, "Use the pixel store, the prefix cache, half precision and channels_last.")
+    accelerate: bool = _setting(True, "Use the pixel store, the prefix cache, half precision and fused kernels.")
     memory_gb: float | None = _setting(None, "The prefix cache's budget; fitted to free memory if unset.", ge=0)
     cache_gb: float = _setting(20.0, "Size cap of the caches on disk.", ge=0)
 
@@ -116,82 +121,36 @@ class MachineSettings(BaseModel):
 SECTIONS = (DataSettings, ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings, MachineSettings)
 MODEL_SHAPE = {"backbone", "image_size", "resize"}
 """What saved weights depend on."""
-_FREE_TO_CHANGE = {"data", "data_dir", *MachineSettings.model_fields}
-LOCAL = {"from_run", "weights", *_FREE_TO_CHANGE}
-"""What names a place on this machine, or its hardware."""
+PLACES = {"data", "data_dir", "exports_dir", "out", "from_run", "weights"}
+"""The settings that name a file or a folder."""
 
 
-class Settings(MachineSettings, SearchSettings, TrainingSettings, AugmentationSettings, ModelSettings, DataSettings):
-    """Everything that a run depends on."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+class Experiment(SearchSettings, TrainingSettings, AugmentationSettings, ModelSettings, DataSettings):
+    """What a run is, on whatever machine it trains."""
 
     preset: Preset = _setting(
         "default", "default, tutorial, quick, best or demo: other defaults for the settings below."
     )
 
-    @property
-    def unfreeze_place(self) -> str | int:
-        """A group, a layer number, or -N for the last N layers."""
-        return -self.unfreeze_last if self.unfreeze_last else self.unfreeze_from
-
-    def differences(self, other: "Settings") -> list[str]:
-        """The settings that would make `other` another run. Photos are compared by content, elsewhere."""
-        return [
-            f"{name} was {getattr(self, name)} and is now {getattr(other, name)}"
-            for name in Settings.model_fields
-            if name not in _FREE_TO_CHANGE and getattr(self, name) != getattr(other, name)
-        ]
+    def differences(self, other: "Experiment") -> dict[str, str]:
+        """A phrase for each setting that would make `other` another run. Photos are compared by content, elsewhere."""
+        return {
+            name: f"{name} was {getattr(self, name)} and is now {getattr(other, name)}"
+            for name in Experiment.model_fields
+            if name not in ("data", "data_dir") and getattr(self, name) != getattr(other, name)
+        }
 
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "tutorial": {
-        "batch_size": 32, "zoom": 3.54, "colour": 0.2, "views": 0, "label_smoothing": 0.0,
-        "optimizer": "adam", "weight_decay": 0.0, "head_lr": 1e-3, "head_schedule": "constant",
-        "finetune_schedule": "cosine", "head_keep": 1.0,
-        "search_lr_min": 1e-6, "search_lr_max": 1e-4, "search_head": "fresh",
-    },
-    "quick": {"finetune_epochs": 8, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
-    "best": {"backbone": "dinov2-base", "good_enough": 0.995},
-    "demo": {
-        "image_size": 128, "head_epochs": 10, "finetune_epochs": 10, "trials": 6, "trial_epochs": 3,
-        "retrain_epochs": 12,
-    },
-}  # fmt: skip
+class Settings(MachineSettings, Experiment):
+    """An experiment, and the machine that runs it. `Settings(preset="quick", seed=1)` is the preset with that seed."""
 
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-def make_settings(values: Mapping[str, Any], origin: str = "") -> Settings:
-    """The defaults, under the preset that `values` names, under `values`."""
-    for name in values:
-        if name not in Settings.model_fields:
-            raise UsageError(f'{origin}There is no setting "{name}".{did_you_mean(name, Settings.model_fields)}')
-    given = {name: _plain(name, value) for name, value in values.items()}
-    try:
-        settings = Settings(**{**PRESETS.get(given.get("preset", "default"), {}), **given})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        rule = "" if problem["type"] == "string_pattern_mismatch" else f"{problem['msg']}. "
-        help = Settings.model_fields[name].description
-        raise UsageError(f'{origin}{name} cannot be "{problem["input"]}". {rule}({help})') from None
-    if settings.search_lr_min and settings.search_lr_max and settings.search_lr_min > settings.search_lr_max:
-        raise UsageError(f"{origin}search_lr_min is above search_lr_max.")
-    return settings
+    @model_validator(mode="before")
+    @classmethod
+    def _under_the_preset(cls, values: Any) -> Any:
+        return {**PRESETS.get(str(values.get("preset")), {}), **values} if isinstance(values, Mapping) else values
 
-
-def _plain(name: str, value: Any) -> Any:
-    annotation = Settings.model_fields[name].annotation
-    if isinstance(value, str) and annotation in (int | None, float | None) and value.lower() in ("auto", "none"):
-        return None
-    if value is not None and annotation in (Path, Path | None) and isinstance(value, str | Path):
-        return Path(value).expanduser()
-    return str(value) if isinstance(value, Path) else value
-
-
-def with_changes(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """Another preset among the changes replaces only the values that came from the old one."""
-    preset = make_settings({"preset": settings.preset})
-    given = settings.model_fields_set - PRESETS[settings.preset].keys()
-    own = {name: value for name, value in settings if name in given or value != getattr(preset, name)}
-    return make_settings({"preset": settings.preset, **own, **changes})
+    def on(self, machine: MachineSettings) -> "Settings":
+        """The same experiment on another machine."""
+        return self.model_copy(update={name: getattr(machine, name) for name in MachineSettings.model_fields})

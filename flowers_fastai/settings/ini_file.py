@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..support.errors import UsageError
-from .fields import SECTIONS, Settings, make_settings
+from .checking import make_settings
+from .fields import PLACES, SECTIONS, Settings
 
 SECTION = "flowers_fastai"
-_FREE_TEXT = {"data", "data_dir", "exports_dir", "out", "from_run", "weights"}
 _QUOTED = re.compile(r"""(["'“‘])(.*?)(?:\1|[”’])(\s*[#;].*)?""")
 _COMMENT = re.compile(r"(^|\s+)[#;].*")
 
@@ -55,7 +55,7 @@ def _key(text: str) -> str:
 def _value(path: Path, name: str, text: str) -> str:
     if quoted := _QUOTED.fullmatch(text):
         return quoted[2]
-    if name in _FREE_TEXT and _COMMENT.search(text):
+    if name in PLACES and _COMMENT.search(text):
         raise UsageError(f"{path}: in `{name} = {text}`, the end may be a comment. Put the path in quotes.")
     return _COMMENT.sub("", text)
 

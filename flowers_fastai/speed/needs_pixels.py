@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastai.callback.core import GatherPredsCallback
+from fastai.callback.fp16 import MixedPrecision
 
 from ..backbones.network import Network
 from ..batches.fast_dl import FastDL
@@ -29,7 +30,7 @@ def needs_pixels(dl: Any, network: Any, callbacks: list[Any], training: bool) ->
         not cut
         or any(module.training for module in skipped)
         or any(skipped.intersection(module.modules()) for module in hooked)
-        or any(_may_look(callback, training) for callback in callbacks)
+        or any(_may_look(callback, training) for callback in callbacks if type(callback) is not MixedPrecision)
     )
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..backbones.network import Network
 from ..batches.fast_dl import FastDL
-from ..batches.tensor_store import Table
-from ..hardware.devices import arithmetic
+from ..batches.tensor_store import TensorStore
+from ..hardware.devices import arithmetic, fast_layout
 from .prefixes import Checksums, Prefix
 
 # Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
@@ -24,7 +24,7 @@ class Key(NamedTuple):
     prefix: Prefix
 
 
-class _Activations(Table):
+class _Activations(TensorStore):
     """Of one view of one loader's photos, at one cut."""
 
     last_used = 0
@@ -50,7 +50,10 @@ class PrefixCache:
     def batches(
         self, dl: FastDL, network: Network, prefixes: list[Prefix], keep: bool, spare: bool
     ) -> Iterator[tuple[Tensor, ...]]:
-        """`dl`'s batches, past the frozen blocks. Tables that are `spare` give way to any other."""
+        """`dl`'s batches, past the frozen blocks. With `keep`, their activations are stored for the next pass.
+
+        Activations of a `spare` loader, such as a test loader, are evicted first, since no later epoch reads them.
+        """
         self.passes += 1
         reader = _Pass(self, dl, network, prefixes, dl.identity() if keep else None, spare)
         dl.randomize()
@@ -112,7 +115,8 @@ class _Pass:
         for start in range(len(self.prefixes) - 1, 0, -1):
             if (source := self._table(start)) and source.filled.issuperset(indices):
                 return start, source.get(indices)
-        return 0, self.dl.batch_of(indices)[0].as_subclass(Tensor).contiguous(memory_format=torch.channels_last)
+        pixels = self.dl.batch_of(indices)[0].as_subclass(Tensor)
+        return 0, pixels.contiguous(memory_format=fast_layout(pixels.device))
 
     def _key(self, cut: int) -> Key | None:
         return None if self.loader is None else Key(self.loader, self.dl.view, self.prefixes[cut - 1])

@@ -21,7 +21,7 @@ def has_graphs(device: torch.device) -> bool:
 
 
 def capture(forward: Forward, samples: tuple[Tensor, ...]) -> Forward | None:
-    """None for a model that waits for the card in its forward pass, which no graph can hold."""
+    """None for a model that waits for the GPU in its forward pass, which no graph can hold."""
     with torch.cuda.device(samples[0].device), warnings.catch_warnings(action="ignore"):
         before = torch.cuda.get_sync_debug_mode()
         try:

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from .wording import visible
+
 _LINE_EVERY_SECONDS = 10
 
 
 def say(text: str = "") -> None:
-    print(text, file=sys.stderr, flush=True)
+    """Prints a line of progress."""
+    print(visible(text), file=sys.stderr, flush=True)
 
 
 def percent(share: float | None) -> str:

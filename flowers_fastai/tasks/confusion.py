@@ -1,12 +1,16 @@
-"""Accuracy, per-class scores and confused pairs, from true and predicted class numbers."""
+"""Per-class scores and confused pairs, from answers and targets with a column for each class."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from .arrays import Flags
 
 
 class ClassScore(NamedTuple):
@@ -27,59 +31,69 @@ class ConfusedPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Confusion:
+    """How the answers for some photos compare with their labels."""
+
     classes: Sequence[str]
-    true: NDArray[np.int64]
-    predicted: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, classes: Sequence[object], true: ArrayLike, predicted: ArrayLike) -> "Confusion":
-        return cls([str(name) for name in classes], np.asarray(true, np.int64), np.asarray(predicted, np.int64))
-
-    def _count(self, numbers: NDArray[np.int64]) -> NDArray[np.intp]:
-        return np.bincount(numbers, minlength=len(self.classes))
-
-    @property
-    def matrix(self) -> NDArray[np.intp]:
-        """Rows are true classes, columns predicted ones."""
-        size = len(self.classes)
-        return np.bincount(self.true * size + self.predicted, minlength=size * size).reshape(size, size)
+    answers: Flags
+    targets: Flags
 
     @property
     def accuracy(self) -> float:
-        return float((self.true == self.predicted).mean())
+        """The share of photos whose answer is wholly right."""
+        return float(self.right.mean())
 
     @property
     def mean_class_accuracy(self) -> float:
-        """Over the classes that have photos."""
-        recalls = [score.recall for score in self.per_class() if score.recall is not None]
-        return math.fsum(recalls) / len(recalls)
+        return mean_recall(self.answers, self.targets)
+
+    @property
+    def right(self) -> Flags:
+        result: Flags = (self.answers == self.targets).all(axis=1)
+        return result
+
+    @property
+    def matrix(self) -> NDArray[np.intp]:
+        """Rows are true classes, columns predicted ones. Off the diagonal: the row's was missed, the column's given."""
+        matrix = np.diag((self.answers & self.targets).sum(axis=0))
+        for photo in np.flatnonzero(~self.right).tolist():
+            for pair in self.mixed_up(photo):
+                matrix[pair] += 1
+        return matrix
+
+    def mixed_up(self, photo: int) -> list[tuple[int, int]]:
+        """Each class that was missed on a photo, paired with each that was wrongly given."""
+        answer, target = self.answers[photo], self.targets[photo]
+        return list(product(np.flatnonzero(target & ~answer).tolist(), np.flatnonzero(answer & ~target).tolist()))
 
     def accuracy_interval(self) -> tuple[float, float]:
         """Wilson's 95% interval, which stays honest at 100% and with few photos."""
-        n, p, z = len(self.true), self.accuracy, 1.959964
-        centre, spread = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-        return max(0.0, (centre - spread) / (1 + z * z / n)), min(1.0, (centre + spread) / (1 + z * z / n))
+        from scipy.stats import binomtest
+
+        low, high = binomtest(int(self.right.sum()), len(self.targets)).proportion_ci(method="wilson")
+        return float(low), float(high)
 
     def per_class(self) -> list[ClassScore]:
-        counts = (
-            self._count(numbers).tolist()
-            for numbers in (self.true[self.true == self.predicted], self.true, self.predicted)
+        from scipy.sparse import csr_array
+        from sklearn.metrics import precision_recall_fscore_support
+
+        columns = precision_recall_fscore_support(
+            csr_array(self.targets), csr_array(self.answers), zero_division=np.nan
         )
         return [
             ClassScore(
-                name,
-                images,
-                right / answers if answers else None,
-                right / images if images else None,
-                2 * right / (images + answers) if images else None,
+                name, images, None if math.isnan(precision) else precision, *((recall, f1) if images else (None, None))
             )
-            for name, right, images, answers in zip(self.classes, *counts, strict=True)
+            for name, precision, recall, f1, images in zip(self.classes, *(c.tolist() for c in columns), strict=True)
         ]
 
     def most_confused(self, top: int = 10) -> list[ConfusedPair]:
-        wrong = np.stack([self.true, self.predicted], axis=1)[self.true != self.predicted]
-        pairs, counts = np.unique(wrong, axis=0, return_counts=True)
-        return [
-            ConfusedPair(self.classes[pairs[i, 0]], self.classes[pairs[i, 1]], int(counts[i]))
-            for i in np.argsort(-counts, kind="stable")[:top]
-        ]
+        counts = Counter(
+            sorted(pair for photo in np.flatnonzero(~self.right).tolist() for pair in self.mixed_up(photo))
+        )
+        return [ConfusedPair(self.classes[a], self.classes[b], count) for (a, b), count in counts.most_common(top)]
+
+
+def mean_recall(answers: Flags, targets: Flags) -> float:
+    """Over the classes that have photos."""
+    found, photos = (answers & targets).sum(axis=0), targets.sum(axis=0)
+    return math.fsum(found[photos > 0] / photos[photos > 0]) / max(1, int(np.count_nonzero(photos)))

@@ -1,13 +1,16 @@
 """The report on a set of labelled photos, as metrics.json and `flowers evaluate` give it."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from .calibration import Floats, calibration_error, reliability
+from ..support.wording import counted
+from .arrays import Flags, Floats
 from .confusion import Confusion
+from .reliability import calibration_error, reliability
+from .task import Targets, Task
 
 _MISTAKES = 12
 
@@ -47,35 +50,52 @@ class Scores(BaseModel):
     confused_pairs: list[Pair]
     mistakes: list[Mistake]
     reliability: list[tuple[float, float, int]]
+    f1: float | None = None
+    """The mean over the classes that have photos."""
+    mean_average_precision: float | None = None
+
+    @property
+    def headline(self) -> str:
+        """The main figure, by name."""
+        if self.mean_average_precision is None:
+            return f"accuracy {self.accuracy:.1%} on {counted(self.images, 'photo')}"
+        return f"mean average precision {self.mean_average_precision:.1%} on {counted(self.images, 'photo')}"
 
     def __str__(self) -> str:
-        low, high = self.accuracy_interval
+        interval = "(95% interval {:.1%} to {:.1%})".format(*self.accuracy_interval)
+        more = f" {interval}, mean per class {self.mean_class_accuracy:.1%}"
+        if self.mean_average_precision is not None:
+            more = f", mean F1 {self.f1:.1%}, every label right on {self.accuracy:.1%} {interval}"
         return (
-            f"accuracy {self.accuracy:.1%} on {self.images:,} photos (95% interval {low:.1%} to {high:.1%}), "
-            f"mean per class {self.mean_class_accuracy:.1%}, calibration error {self.calibration_error:.3f}, "
+            f"{self.headline}{more}, calibration error {self.calibration_error:.3f}, "
             f"{self.unknown_rate:.1%} marked unknown"
         )
 
 
-def score(confusion: Confusion, confidence: Floats, unknown: NDArray[np.bool_], paths: Sequence[str]) -> Scores:
-    correct = confusion.true == confusion.predicted
-    bins, classes, names = reliability(confidence, correct), confusion.per_class(), confusion.classes
-    mistakes = [
-        Mistake(
-            path=paths[i],
-            true=names[confusion.true[i]],
-            predicted=names[confusion.predicted[i]],
-            confidence=float(confidence[i]),
-        )
-        for i in np.argsort(-confidence, kind="stable")
-        if not correct[i]
-    ]
-    examples = {(mistake.true, mistake.predicted): mistake.path for mistake in reversed(mistakes)}
+def score(
+    task: Task,
+    probabilities: Floats,
+    thresholds: Sequence[float],
+    unknown: Flags,
+    targets: Targets,
+    paths: Sequence[str],
+) -> Scores:
+    """The report on a model's outputs for the photos at `paths`."""
+    answers = task.decide(probabilities, thresholds)
+    confusion, (stated, came_true) = (
+        Confusion(task.classes, answers, targets),
+        task.claims(probabilities, answers, targets),
+    )
+    bins, classes = reliability(stated.ravel(), came_true.ravel()), confusion.per_class()
+    boldest_error = np.where(came_true, 0, stated).max(axis=1)
+    wrong = np.flatnonzero(~confusion.right)
+    wrong = wrong[np.argsort(-boldest_error[wrong], kind="stable")]
+    examples = {(task.classes[a], task.classes[b]): paths[i] for i in wrong[::-1] for a, b in confusion.mixed_up(i)}
     return Scores(
-        images=len(correct),
-        accuracy=confusion.accuracy,
+        images=len(targets),
+        **task.measure(probabilities, answers, targets)._asdict(),
+        f1=fmean([row.f1 for row in classes if row.f1 is not None] or [0.0]),
         accuracy_interval=confusion.accuracy_interval(),
-        mean_class_accuracy=confusion.mean_class_accuracy,
         calibration_error=calibration_error(bins),
         unknown_rate=float(unknown.mean()),
         not_evaluated=[row.name for row in classes if not row.images],
@@ -84,6 +104,14 @@ def score(confusion: Confusion, confidence: Floats, unknown: NDArray[np.bool_], 
             Pair(true=true, predicted=predicted, count=count, example=examples[true, predicted])
             for true, predicted, count in confusion.most_confused()
         ],
-        mistakes=mistakes[:_MISTAKES],
+        mistakes=[
+            Mistake(
+                path=paths[i],
+                true="; ".join(task.names(targets[i])) or "no label",
+                predicted="; ".join(task.names(answers[i])) or "no label",
+                confidence=float(boldest_error[i]),
+            )
+            for i in wrong[:_MISTAKES]
+        ],
         reliability=list(bins),
     )

@@ -3,13 +3,16 @@
 import time
 from typing import Any
 
-import numpy as np
 import torch
 from fastai import learner as fastai_learner
 from fastai.callback.core import Callback
 
+from ..batches.labels import as_targets
 from ..runs.records import Epoch
+from ..tasks.arrays import Floats
+from ..tasks.choosing import make_task
 from ..tasks.confusion import ConfusedPair, Confusion
+from ..tasks.task import Targets, Task
 
 
 def is_real_fit(learn: Any) -> bool:
@@ -45,61 +48,82 @@ class Recorder(fastai_learner.Recorder):
             self.losses[fetched:] = torch.stack(self.losses[fetched:]).cpu().unbind()
 
 
-class ConfusionStats(Callback):
-    """Counts (true, predicted) pairs during each validation pass, of any classifying Learner."""
+class ValidationPass(Callback):
+    """Collects each validation pass's outputs, of any classifying Learner, and gives them to `validated`."""
 
-    order, run_train, ignores_pixels = 40, False, True
+    order, ignores_pixels = 40, True
+    _batches: list[tuple[torch.Tensor, torch.Tensor]] | None = None
+
+    def before_validate(self) -> None:
+        self._batches = []
+
+    def after_batch(self) -> None:
+        # TensorBoardCallback runs a batch of its own after the pass.
+        if self._batches is not None and self.yb and not self.training:
+            self._batches.append((self.pred.detach().as_subclass(torch.Tensor), self.yb[0].as_subclass(torch.Tensor)))
+
+    def after_validate(self) -> None:
+        batches, self._batches = self._batches, None
+        if batches:
+            logits, labels = map(torch.cat, zip(*batches, strict=True))
+            classes = getattr(self.dls, "vocab", range(logits.shape[-1]))
+            task = getattr(self.learn, "task", None) or make_task(classes, labels.shape == logits.shape)
+            probabilities = task.activate(logits.float().cpu().numpy())
+            self.validated(task, probabilities, task.decide(probabilities), as_targets(labels, len(classes)))
+
+    def validated(self, task: Task, probabilities: Floats, answers: Targets, targets: Targets) -> None:
+        raise NotImplementedError
+
+
+class ConfusionStats(ValidationPass):
+    """Compares answers with labels during each validation pass, of any classifying Learner.
+
+    >>> learn.fit(3, cbs=(stats := ConfusionStats()))
+    >>> stats.most_confused(5)
+    """
+
     confusion: Confusion | None = None
     """The last pass: `accuracy`, `mean_class_accuracy`, `matrix`, `per_class()`, `most_confused()`."""
 
-    def before_validate(self) -> None:
-        self._pairs: list[torch.Tensor] = []
-
-    def after_batch(self) -> None:
-        if self.yb:
-            pair = [part.as_subclass(torch.Tensor).flatten() for part in (self.yb[0], self.pred.argmax(dim=-1))]
-            self._pairs.append(torch.stack(pair))
-
-    def after_validate(self) -> None:
-        # A cancelled pass may end before this callback has heard of its start.
-        if pairs := self.__dict__.pop("_pairs", None):
-            true, predicted = torch.cat(pairs, dim=1).cpu().numpy()
-            self.confusion = Confusion.of(getattr(self.dls, "vocab", range(self.pred.shape[-1])), true, predicted)
+    def validated(self, task: Task, probabilities: Floats, answers: Targets, targets: Targets) -> None:
+        self.confusion = Confusion(task.classes, answers, targets)
 
     def most_confused(self, top: int = 10) -> list[ConfusedPair]:
+        """(true class, the class that it was taken for, photos), the commonest first."""
         return self.confusion.most_confused(top) if self.confusion else []
 
 
-class KeepHistory(ConfusionStats):
+class KeepHistory(ValidationPass):
     """Keeps the last fit's epochs as `learn.history`; fastai's recorder loses them at the next prediction."""
 
-    order, run_train = 55, True
+    order = 45  # Before callbacks that may run batches of their own after an epoch.
+    _losses: list[torch.Tensor] | None = None
 
     def before_fit(self) -> None:
-        self._fresh = True
-        self._losses: list[torch.Tensor] | None = None
+        self._fresh, self._losses = True, None
 
     def before_train(self) -> None:
         if not is_real_fit(self.learn):
             return
         if self._fresh:
             self.learn.history = self.learn.history[: self.epoch]  # A resumed fit keeps the epochs before it.
-        self._fresh, self._began, self._losses, self.confusion = False, time.perf_counter(), [], None
+        self._fresh, self._began, self._losses = False, time.perf_counter(), []
+
+    def before_validate(self) -> None:
+        if self._losses:
+            super().before_validate()
 
     def after_batch(self) -> None:
-        if not self.training:
-            super().after_batch()
-        elif self._losses is not None:
+        super().after_batch()
+        if self.training and self._losses is not None:
             self._losses.append(self.loss.detach())
 
-    def after_epoch(self) -> None:
-        losses, self._losses = self._losses, None
-        if losses and self.confusion:
-            train_loss, valid_loss = float(torch.stack(losses).mean()), float(self.recorder.loss.value or np.nan)
-            scores = self.confusion.accuracy, self.confusion.mean_class_accuracy
-            self.history.append(
-                Epoch(self.epoch + 1, train_loss, valid_loss, *scores, time.perf_counter() - self._began)
-            )
+    def validated(self, task: Task, probabilities: Floats, answers: Targets, targets: Targets) -> None:
+        assert self._losses
+        train_loss, valid_loss = float(torch.stack(self._losses).mean()), self.recorder.loss.value
+        scores = {f"valid_{name}": v for name, v in task.measure(probabilities, answers, targets)._asdict().items()}
+        seconds, self._losses = time.perf_counter() - self._began, None
+        self.history.append(Epoch(self.epoch + 1, train_loss, float(valid_loss), seconds=seconds, **scores))
 
 
 class LossScaling(Callback):
@@ -108,7 +132,9 @@ class LossScaling(Callback):
     order, run_valid, ignores_pixels = 10, False, True
 
     def before_backward(self) -> None:
-        self.learn.loss_grad = self.scaler.scale(self.loss_grad)
+        if scaler := self.learn.active_scaler:
+            self.learn.loss_grad = scaler.scale(self.loss_grad)
 
     def before_step(self) -> None:
-        self.scaler.unscale_(self.opt)
+        if scaler := self.learn.active_scaler:
+            scaler.unscale_(self.opt)

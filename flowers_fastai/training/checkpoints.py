@@ -1,61 +1,16 @@
-"""Weights on disk, as safetensors: a stage's result, and the point that a fit resumes from."""
+"""The point that a fit resumes from, and its best epoch."""
 
-import json
 import math
-from collections.abc import Mapping
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 from fastai.callback.core import Callback
 from torch import Tensor
 
+from ..runs.folder import ResumePoint
 from ..runs.records import Epoch
-from ..support.errors import FlowersError
-from ..support.files import write_file
-from ..tasks.calibration import Calibration
+from ..tasks.measures import Metric, validation_score
 from .learner import TransferLearner
-
-_KNOWN = "calibration.known."
-
-
-def _write(path: Path, tensors: Mapping[str, Tensor], facts: object) -> None:
-    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_file(path, safetensors.torch.save(dense, {"facts": json.dumps(facts)}))
-
-
-def _read(path: Path) -> tuple[dict[str, Tensor], Any]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name).clone() for name in list(file.keys())}, json.loads(
-                file.metadata()["facts"]
-            )
-    except (safetensors.SafetensorError, FileNotFoundError):
-        raise FlowersError(f'"{path}" is missing or damaged.') from None
-
-
-def save_weights(learn: TransferLearner, calibration: Calibration, path: Path) -> None:
-    facts = asdict(calibration)
-    known = {f"{_KNOWN}{depth}": torch.from_numpy(bank) for depth, bank in enumerate(facts.pop("known"))}
-    _write(path, {**learn.model.state_dict(), **known}, facts)
-
-
-def read_weights(path: Path) -> tuple[dict[str, Tensor], Calibration]:
-    tensors, facts = _read(path)
-    known = [tensors.pop(f"{_KNOWN}{depth}").numpy() for depth in range(len(facts["weights"]))]
-    return tensors, Calibration(known=known, **facts)
-
-
-def load_weights(learn: TransferLearner, path: Path) -> None:
-    tensors, calibration = read_weights(path)
-    try:
-        learn.model.load_state_dict(tensors)
-    except RuntimeError:
-        raise FlowersError(f'"{path}" was saved from another backbone, or for other classes.') from None
-    learn.calibration = calibration
+from .tensor_files import read_tensors, to_safetensors
 
 
 def _moving(model: torch.nn.Module) -> dict[str, Tensor]:
@@ -64,10 +19,10 @@ def _moving(model: torch.nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
 
 
-def best_epoch(history: list[Epoch]) -> Epoch | None:
-    """By mean per-class accuracy on validation, then by loss."""
+def best_epoch(history: list[Epoch], metric: Metric) -> Epoch | None:
+    """By the metric on validation, then by loss. None if every epoch diverged."""
     sound = [epoch for epoch in history if math.isfinite(epoch.valid_loss)]
-    return max(sound, key=lambda epoch: (epoch.valid_mean_class_accuracy, -epoch.valid_loss), default=None)
+    return max(sound, key=lambda epoch: (validation_score(epoch, metric), -epoch.valid_loss), default=None)
 
 
 class Checkpoint(Callback):
@@ -75,15 +30,15 @@ class Checkpoint(Callback):
 
     order = 65
 
-    def __init__(self, file: Path | None, keep_best: bool = True) -> None:
-        self._file, self._keep_best, self._saved_epochs = file, keep_best, 0
+    def __init__(self, point: ResumePoint | None, keep_best: bool = True) -> None:
+        self._point, self._keep_best, self._saved_epochs = point, keep_best, 0
         self._best: dict[str, Tensor] = {}
 
     def resume(self, learn: TransferLearner) -> int:
         """Puts the Learner where the last whole epoch left it, and returns the number of epochs done."""
         learn.history = []
-        if self._file and self._file.exists():
-            tensors, facts = _read(self._file)
+        if self._point and self._point.is_usable():
+            tensors, facts = read_tensors(self._point.path)
             groups: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}, "opt": {}}
             for key, tensor in tensors.items():
                 kind, name = key.split("/", 1)
@@ -104,17 +59,17 @@ class Checkpoint(Callback):
         if len(self.history) == self._saved_epochs:
             return
         self._saved_epochs = len(self.history)
-        improved = best_epoch(self.history) is self.history[-1]
+        improved = best_epoch(self.history, self.task.metric) is self.history[-1]
         if self._keep_best and improved:
             self._best = self._copy(self.learn)
-        if self._file:
+        if self._point:
             tensors = {f"model/{name}": tensor for name, tensor in _moving(self.model).items()}
             if self._keep_best and not improved:
                 tensors |= {f"best/{name}": tensor for name, tensor in self._best.items()}
             for name, weight in self.model.named_parameters():
                 state = self.opt.state[weight]
                 tensors |= {f"opt/{name}/{key}": value for key, value in state.items() if isinstance(value, Tensor)}
-            _write(self._file, tensors, self.history)
+            self._point.write(to_safetensors(tensors, self.history))
 
     def after_fit(self) -> None:
         if self._keep_best:

@@ -24,10 +24,12 @@ class GroupOptimizer(fastai_optimizer.Optimizer):
                 parameter.grad = None
 
 
-class FusedAdam(GroupOptimizer):
-    def __init__(self, params: Any, lr: Any, decouple_wd: bool) -> None:
+class TorchAdam(GroupOptimizer):
+    """fastai's interface to torch's Adam, which can update all weights in one fused kernel."""
+
+    def __init__(self, params: Any, lr: Any, decouple_wd: bool, fused: bool) -> None:
         super().__init__(params, [], lr=lr, mom=0.9, sqr_mom=0.99, eps=1e-8, wd=0.0)
-        self.decouple_wd = decouple_wd
+        self.decouple_wd, self.fused = decouple_wd, fused
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
@@ -44,7 +46,7 @@ class FusedAdam(GroupOptimizer):
                     [state["sqr_avg"] for state in states],
                     [],
                     [state["step"] for state in states],
-                    fused=True,
+                    fused=self.fused,
                     amsgrad=False,
                     maximize=False,
                     decoupled_weight_decay=self.decouple_wd,
@@ -69,9 +71,10 @@ def _laid_out_as(parameter: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     return other if same else torch.empty_like(parameter).copy_(other)
 
 
-def make_optimizer(params: Any, lr: Any, name: str = "adamw") -> GroupOptimizer:
+def make_optimizer(params: Any, lr: Any, name: str = "adamw", fused: bool = True) -> GroupOptimizer:
+    """The Learner's `opt_func`."""
     if name in ("adam", "adamw"):
-        return FusedAdam(params, lr, decouple_wd=name == "adamw")
+        return TorchAdam(params, lr, decouple_wd=name == "adamw", fused=fused)
     # fastai's RMSProp has no bias correction, so with its usual 0.99 the first steps are ten times too long.
     plain = (
         fastai_optimizer.SGD(params, 0, mom=0.9) if name == "sgd" else fastai_optimizer.RMSProp(params, 0, sqr_mom=0.9)

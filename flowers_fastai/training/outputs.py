@@ -1,24 +1,22 @@
 """Runs any Learner over a loader without its callbacks, and calibrates it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..backbones.network import Network
-from ..datasets.photo_set import printable
+from ..batches.labels import as_targets, targets_in
 from ..hardware.memory import heap_watch
 from ..support.errors import FlowersError
-from ..tasks.calibration import Calibration, Floats
-from ..tasks.confusion import Confusion
-from ..tasks.scores import Scores, score
+from ..tasks.arrays import Floats
+from ..tasks.calibration import Calibration
+from ..tasks.task import Targets, Task
 from .learner import TransferLearner
 
 _KNOWN_PHOTOS = 2048
@@ -28,7 +26,7 @@ _KNOWN_PER_CLASS = 5
 class Outputs(NamedTuple):
     logits: Floats
     features: list[Floats]
-    labels: NDArray[np.int64]
+    targets: Targets
 
 
 @contextmanager
@@ -63,33 +61,30 @@ def _middle(model: nn.Module) -> int | None:
 
 
 @torch.no_grad()
-def model_outputs(
-    learn: Any, dl: Any, reused: bool = False, on_batch: Callable[[float], None] | None = None
-) -> Outputs:
+def model_outputs(learn: Any, dl: Any, reused: bool = False) -> Outputs:
     """`get_preds` would fire `after_fit` again, and erase the recorder."""
     learn.model.eval()
     is_ours = isinstance(learn, TransferLearner)
     entry_block, batches = learn.batches_of(dl, reused=reused, latest=_middle(learn.model)) if is_ours else (0, dl)
     rows = []
-    with watching_features(learn.model) as features:
-        for number, (x, y) in enumerate(batches, 1):
+    with learn.fast_memory() if is_ours else nullcontext(), watching_features(learn.model) as features:
+        for x, y in batches:
             x = x.as_subclass(Tensor).to(next(learn.model.parameters()).device)
             logits = learn.logits(x, entry_block) if is_ours else learn.model(x)
-            rows.append([part.cpu().numpy() for part in (y, logits.float(), *features)])
+            rows.append([as_targets(y, logits.shape[1]), *(part.float().cpu().numpy() for part in (logits, *features))])
             heap_watch.after_batch()
-            if on_batch:
-                on_batch(number / len(dl))
-    labels, all_logits, *depths = map(np.concatenate, zip(*rows, strict=True))
-    return Outputs(all_logits, depths, labels)
+    targets, all_logits, *depths = map(np.concatenate, zip(*rows, strict=True))
+    return Outputs(all_logits, depths, targets)
 
 
-def calibrate(learn: Any, valid: Outputs | None = None) -> Calibration:
+def calibrate(learn: Any, task: Task, valid: Outputs | None = None) -> Calibration:
+    """From the validation photos, whose outputs may be given."""
     if not len(learn.dls.valid_ds):
         raise FlowersError("Calibration needs validation photos, and these loaders have none.")
     valid = valid or model_outputs(learn, learn.dls.valid)
     if not np.isfinite(valid.logits).all():
         raise FlowersError("The model's outputs are not finite: its training diverged. Lower the learning rate.")
-    return Calibration.fit(valid.logits, valid.labels, valid.features, known_features(learn))
+    return Calibration.fit(task, valid.logits, valid.targets, valid.features, known_features(learn))
 
 
 def known_features(learn: Any) -> list[Floats]:
@@ -99,20 +94,11 @@ def known_features(learn: Any) -> list[Floats]:
 
 def _known_photos(dls: Any) -> Any:
     """Training photos as validation sees them, evenly from each class."""
-    by_class = defaultdict(list)
-    for index, label in enumerate(dls.train_ds.tls[-1]):
-        by_class[int(label)].append(index)
-    shuffled = (np.random.default_rng(0).permutation(indices).tolist() for indices in by_class.values())
-    in_turn = [index for index in chain.from_iterable(zip_longest(*shuffled)) if index is not None]
-    chosen = sorted(in_turn[: max(_KNOWN_PHOTOS, _KNOWN_PER_CLASS * len(by_class))])
+    targets = targets_in(dls.train_ds, len(dls.vocab))
+    by_class = [np.flatnonzero(column) for column in (*targets.T, ~targets.any(axis=1)) if column.any()]
+    shuffled = (np.random.default_rng(0).permutation(indices).tolist() for indices in by_class)
+    in_turn = dict.fromkeys(index for index in chain.from_iterable(zip_longest(*shuffled)) if index is not None)
+    chosen = sorted(list(in_turn)[: max(_KNOWN_PHOTOS, _KNOWN_PER_CLASS * len(by_class))])
     items = dls.train_ds.items
     items = items.iloc[chosen] if hasattr(items, "iloc") else [items[index] for index in chosen]
     return dls.test_dl(items, rm_type_tfms=0, with_labels=True)
-
-
-def score_loader(learn: TransferLearner, dl: Any, on_batch: Callable[[float], None] | None = None) -> Scores:
-    """The calibrated model's report on one of our loaders."""
-    outputs = model_outputs(learn, dl, on_batch=on_batch)
-    probabilities, unknown = (learn.calibration or calibrate(learn)).apply(outputs.logits, outputs.features)
-    confusion = Confusion.of(learn.dls.vocab, outputs.labels, probabilities.argmax(axis=1))
-    return score(confusion, probabilities.max(axis=1), unknown, [printable(str(path)) for path in dl.resolve()[0]])

@@ -1,12 +1,24 @@
-"""Keeps one system's paths out of a pickle: Windows cannot open a PosixPath."""
+"""Makes a saved Learner portable: it names only this package's top level, and no path of the machine that made it.
 
+The pickle is rewritten as bytes, so none of its code runs. That also brings those of format 1 up to date.
+"""
+
+import io
+import pickle
+import pickletools
+import re
+import struct
+import zipfile
 from collections.abc import Callable
-from typing import Any
+from pathlib import PureWindowsPath
 
-from ..settings.fields import LOCAL, Settings, make_settings
+_PACKAGE = __name__.partition(".")[0]
+_OUR_MODULE = re.compile(rf"{_PACKAGE}(\.\w+)+")
+# cloudpickle stores the source file of each function that it saves by value. A notebook's cell has one too.
+_SOURCE_FILE = re.compile(r"(/|[A-Za-z]:[\\/]|\\\\)[^\n]*(\.py|[\\/]site-packages[\\/][^\n]*)")
 
 
-class Rebuilt:
+class CallWhenLoaded:
     """Is unpickled as `function(*arguments)`."""
 
     def __init__(self, function: Callable[..., object], *arguments: object) -> None:
@@ -16,5 +28,36 @@ class Rebuilt:
         return self.function, self.arguments
 
 
-def portable_settings(settings: Settings) -> Any:
-    return Rebuilt(make_settings, settings.model_dump(mode="json", exclude=LOCAL - {"accelerate"}))
+def portable(saved: bytes) -> bytes:
+    """From what `torch.save` wrote. It comes back as it is if there is nothing to change."""
+    with zipfile.ZipFile(io.BytesIO(saved)) as archive:
+        name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+        if (pickled := _rewritten(archive.read(name))) is None:
+            return saved
+        with zipfile.ZipFile(result := io.BytesIO(), "w") as rewritten:
+            for entry in archive.namelist():
+                rewritten.writestr(zipfile.ZipInfo(entry), pickled if entry == name else archive.read(entry))
+    return result.getvalue()
+
+
+def _rewritten(pickled: bytes) -> bytes | None:
+    steps, parts, changed = list(pickletools.genops(pickled)), [], False
+    ends = [start for _, _, start in steps[1:]] + [len(pickled)]
+    for (opcode, argument, start), end in zip(steps, ends, strict=True):
+        part = original = pickled[start:end]
+        if opcode.name == "FRAME":  # Frames state their length, and are optional.
+            continue
+        if opcode.name == "GLOBAL":
+            module, name = str(argument).split(" ")
+            part = pickle.GLOBAL + f"{_neutral(module)}\n{name}\n".encode()
+        elif opcode.name.endswith("UNICODE") and (text := _neutral(str(argument))) != argument:
+            part = pickle.BINUNICODE + struct.pack("<I", len(encoded := text.encode(errors="surrogatepass"))) + encoded
+        changed |= part != original
+        parts.append(part)
+    return b"".join(parts) if changed else None
+
+
+def _neutral(text: str) -> str:
+    if _OUR_MODULE.fullmatch(text):
+        return _PACKAGE
+    return PureWindowsPath(text).name if _SOURCE_FILE.fullmatch(text) else text

@@ -4,14 +4,14 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import torch
 from fastai.callback.core import Callback, CancelFitException
 
 from ..backbones.network import Network
-from ..settings.fields import GROUPS, Schedule, Settings
+from ..hardware.devices import own_randomness, seed_generators
+from ..runs.folder import ResumePoint
+from ..settings.fields import GROUPS, Experiment, Schedule
 from ..support.seeds import derive_seed
 from ..support.wording import counted
 from .checkpoints import Checkpoint
@@ -22,6 +22,8 @@ _HEAD_VIEWS = 2  # Each costs a pass through the whole backbone, and a linear he
 
 @dataclass(frozen=True)
 class Recipe:
+    """One fit."""
+
     epochs: int
     unfreeze_from: str | int
     lr: Any
@@ -34,7 +36,7 @@ class Recipe:
         what = "the head" if self.unfreeze_from == "head" else f"from {self.unfreeze_from}"
         if str(self.unfreeze_from).lstrip("-").isdigit():
             number = int(self.unfreeze_from)
-            what = f"from layer {number}" if number > 0 else f"the last {-number} layers"
+            what = f"from layer {number}" if number > 0 else f"the last {counted(-number, 'layer')}"
         if isinstance(self.lr, list):
             rate = f"{self.lr[0]:g}, and the head at {self.lr[-1]:g}"
         else:
@@ -42,12 +44,14 @@ class Recipe:
         return f"{counted(self.epochs, 'epoch')}, {what}, at {rate}"
 
 
-def feature_extraction(settings: Settings, network: Network) -> Recipe:
+def feature_extraction(settings: Experiment, network: Network) -> Recipe:
+    """The head alone."""
     rate, views = settings.head_lr or network.head_rate, min(settings.views, _HEAD_VIEWS)
     return Recipe(settings.head_epochs, "head", rate, settings.head_schedule, views, settings.dropout)
 
 
-def fine_tuning(settings: Settings, network: Network) -> Recipe:
+def fine_tuning(settings: Experiment, network: Network) -> Recipe:
+    """The last layers too."""
     rates: Any = slice(settings.backbone_lr, settings.finetune_lr)
     if not settings.backbone_lr:
         rates = _rates(settings.finetune_lr * network.rate_share, settings.finetune_lr)
@@ -62,7 +66,8 @@ def fine_tuning(settings: Settings, network: Network) -> Recipe:
     )
 
 
-def from_trial(settings: Settings, params: Mapping[str, Any], retrain: bool = False) -> Recipe:
+def from_trial(settings: Experiment, params: Mapping[str, Any], retrain: bool = False) -> Recipe:
+    """With the values that Optuna suggested: as short as a trial, or as long as the retrain."""
     epochs = settings.retrain_epochs if retrain else settings.trial_epochs
     # Trials with as many views as epochs see fresh augmentation, and still share it with each other.
     views = settings.retrain_views if retrain else settings.views or settings.trial_epochs
@@ -83,8 +88,7 @@ class SeedEpochs(Callback):
 
     def before_epoch(self) -> None:
         seed = derive_seed(self._seed, self.epoch)
-        random.seed(seed)
-        torch.manual_seed(seed)
+        seed_generators(seed, self.model.fc.weight.device)
         self.dls.train.rng = random.Random(seed)
 
 
@@ -100,7 +104,7 @@ def follow(
     recipe: Recipe,
     learn: TransferLearner,
     name: str,
-    resume_point: Path | None,
+    resume_point: ResumePoint | None,
     callbacks: Sequence[Callback] = (),
     keep_best: bool = True,
 ) -> None:
@@ -112,7 +116,7 @@ def follow(
     checkpoint = Checkpoint(resume_point, keep_best)
     done = checkpoint.resume(learn)
     cbs = [SeedEpochs(derive_seed(learn.settings.seed, name)), StopIfDiverged(), checkpoint, *callbacks]
-    with learn.no_bar(), learn.no_logging():
+    with own_randomness(learn.model.fc.weight.device), learn.no_bar(), learn.no_logging():
         if recipe.schedule == "constant":
             learn.fit(recipe.epochs, recipe.lr, cbs=cbs, start_epoch=done)
         else:

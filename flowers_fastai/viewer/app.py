@@ -1,6 +1,8 @@
 """The viewer: `flowers view [MODEL]`, or `streamlit run app.py [-- MODEL]`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import streamlit as st
@@ -48,16 +50,47 @@ def choose(sample: tuple[Path, Path] | None) -> None:
     st.session_state["sample"] = sample
 
 
+def pick_run(runs: list[Path]) -> Path:
+    """The newest at first. The choice then stays, also when a training makes another run the newest."""
+    names = {path.name: path for path in runs}
+    if st.session_state.get("run") not in names:
+        st.session_state["run"] = runs[0].name
+    # Streamlit forgets the state of a widget that is not drawn, so the choice is kept apart from it.
+    if len(runs) > 1:
+        st.session_state["menu"] = st.session_state["run"]
+        st.selectbox(
+            "Run", sorted(names), key="menu", on_change=lambda: st.session_state.update(run=st.session_state["menu"])
+        )
+    return names[st.session_state["run"]]
+
+
+def show_mistakes(run: Path) -> None:
+    if not (scored := core.get_scores(run)):
+        st.info("This model has not been scored, so its mistakes are not known.")
+    elif not (pairs := core.get_top_confused_pairs(run)):
+        st.info(f"No class was taken for another on the {scored.scores.images:,} {scored.split} photos.")
+    elif not any(list(map(widgets.confused_pair, pairs, core.get_pair_examples(run)))):
+        st.info("The run's photos are no longer where they were, so there are no examples.")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A damaged file costs only the part of the page that needs it."""
+    try:
+        yield
+    except (FlowersError, OSError) as problem:
+        widgets.note(problem)
+
+
 def show_training(run: Path) -> None:
     training, confusion, search = st.tabs(["Training", "Confused pairs", "Search"])
     with training:
-        widgets.curves(core.get_training_comparison(run))
-    with confusion:
-        pairs = zip(core.get_top_confused_pairs(run), core.get_pair_examples(run), strict=False)
-        if not (pictured := [widgets.confused_pair(pair, photos) for pair, photos in pairs]):
-            st.info("No mistakes are recorded for this model.")
-        elif not any(pictured):
-            st.info("The run's photos are no longer where they were, so there are no examples.")
+        for problem in core.get_log_problems(run):
+            widgets.note(problem)
+        metrics = core.get_metrics(run)
+        widgets.curves(core.get_training_comparison(run), core.curve_metric(metrics) if metrics else "accuracy")
+    with confusion, plain_errors():
+        show_mistakes(run)
     with search:
         widgets.search(core.get_search(run))
 
@@ -65,20 +98,19 @@ def show_training(run: Path) -> None:
 st.set_page_config("flowers_fastai", "🌸")
 st.html(widgets.STYLE)
 st.header("What is in this photo?")
-try:
+with plain_errors():
     runs = [Path(name) for name in sys.argv[1:2]] or core.list_runs()
     if not runs:
         st.info("There is no run here yet. Make one with `flowers train demo --preset demo`, then reload this page.")
         st.stop()
-    run = st.selectbox("Run", runs, format_func=lambda path: path.name) if len(runs) > 1 else runs[0]
+    run = pick_run(runs)
     if metrics := core.get_metrics(run):
-        widgets.headline(metrics)
+        widgets.headline(metrics, run, core.get_scores(run))
     if metrics and not metrics.chosen and run.is_dir():
         st.info("This run is still training, or was stopped. Run its command again to continue; reload to see more.")
     else:
-        with st.container():
+        with st.container(), plain_errors():
             try_photos(run)
-        offer_samples(run)
+        with plain_errors():
+            offer_samples(run)
     show_training(run)
-except (FlowersError, OSError) as problem:
-    widgets.note(problem)

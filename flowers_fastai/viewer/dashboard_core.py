@@ -5,16 +5,26 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ..inference.classifier import Classifier, Prediction
-from ..inference.loading import Run, load
+from ..inference.loading import load
+from ..inference.run import Run
 from ..photos.decoding import PhotoSource
 from ..runs.folder import RunFolder
+from ..runs.logs import read_logs
 from ..runs.records import Metrics, SearchRecord
 from ..settings.ini_file import resolve_settings
 from ..support.errors import FlowersError
+from ..tasks.measures import Metric, validation_score
+from ..tasks.scores import Scores
 
 RunArgument = str | Path | Run | None
+
+
+class SplitScores(NamedTuple):
+    split: str
+    scores: Scores
 
 
 def list_runs() -> list[Path]:
@@ -36,31 +46,57 @@ def _load(path: Path, modified: int | None) -> Classifier:
 
 
 def predict_flower(pil_image: PhotoSource, run: RunArgument = None) -> Prediction:
-    """The top three classes with their confidence."""
-    return load_model(run)[0].predict(pil_image, top=3)
+    """The top three classes with their confidence. With several labels a photo, all that apply."""
+    return load_model(run)[0].predict(pil_image)
 
 
 def get_training_comparison(run: RunArgument = None) -> dict[str, list[float]]:
-    """Each stage's validation accuracy, epoch by epoch."""
+    """Each stage's validation accuracy, epoch by epoch. With several labels a photo, its mean average precision."""
+    if not (folder := _folder(run)):
+        return {}
+    metric = curve_metric(folder.metrics)
+    logs, _ = read_logs(folder)
+    return {stage: [validation_score(epoch, metric) for epoch in epochs] for stage, epochs in logs.items()}
+
+
+def curve_metric(metrics: Metrics) -> Metric:
+    return metrics.metric if metrics.multi_label else "accuracy"
+
+
+def get_log_problems(run: RunArgument = None) -> list[str]:
+    """A sentence for each curve that is missing because its log cannot be read."""
     folder = _folder(run)
-    logs = folder.logs() if folder else {}
-    return {stage: [epoch.valid_accuracy for epoch in epochs] for stage, epochs in logs.items()}
+    return read_logs(folder)[1] if folder else []
+
+
+def get_scores(run: RunArgument = None) -> SplitScores | None:
+    """The figures of the very model that is open: on the test split, else on validation. None if it has none."""
+    path = _path(run)
+    if not (folder := _folder(run)):
+        return None
+    metrics = folder.metrics
+    name = path.stem if path.suffix == ".pkl" else metrics.published
+    if path.is_file() and path.suffix != ".pkl" and path.name != folder.onnx.name:
+        return None  # An INT8 file answers a little otherwise.
+    if name == metrics.published and metrics.test:
+        return SplitScores("test", metrics.test)
+    valid = metrics.valid if name == metrics.chosen else name in metrics.stages and metrics.stages[str(name)].valid
+    return SplitScores("validation", valid) if valid else None
 
 
 def get_top_confused_pairs(run: RunArgument = None) -> list[tuple[str, str, int]]:
-    """(true class, the class it was taken for, count), on the test split or, until that is scored, on validation."""
-    metrics = get_metrics(run)
-    scores = metrics and (metrics.test or metrics.valid)
-    return [(pair.true, pair.predicted, pair.count) for pair in scores.confused_pairs] if scores else []
+    """(true class, the class it was taken for, count), on the photos of `get_scores`."""
+    scored = get_scores(run)
+    return [(pair.true, pair.predicted, pair.count) for pair in scored.scores.confused_pairs] if scored else []
 
 
 def get_pair_examples(run: RunArgument = None) -> list[tuple[Path, Path | None]]:
     """For each confused pair, a mistaken photo and a photo of the class that it was taken for."""
-    folder, metrics = _folder(run), get_metrics(run)
-    if not (folder and metrics and (scores := metrics.test or metrics.valid)):
+    folder, scored = _folder(run), get_scores(run)
+    if not (folder and scored):
         return []
-    typical = {photo.label: photo.path for photo in reversed(folder.photos().split("train"))}
-    return [(Path(pair.example), typical.get(pair.predicted)) for pair in scores.confused_pairs]
+    typical = {label: photo.path for photo in reversed(folder.photos().split("train")) for label in photo.labels}
+    return [(Path(pair.example), typical.get(pair.predicted)) for pair in scored.scores.confused_pairs]
 
 
 def get_search(run: RunArgument = None) -> SearchRecord | None:
@@ -83,7 +119,7 @@ def get_samples(run: RunArgument = None, count: int = 6) -> list[Path]:
 def get_metrics(run: RunArgument = None) -> Metrics | None:
     """None for a model file that is not part of a run."""
     folder = _folder(run)
-    return folder.metrics() if folder else None
+    return folder.metrics if folder else None
 
 
 def _path(run: RunArgument) -> Path:
@@ -95,9 +131,4 @@ def _path(run: RunArgument) -> Path:
 
 
 def _folder(run: RunArgument) -> RunFolder | None:
-    path = _path(run)
-    if path.is_dir():
-        return RunFolder(path)
-    folder = RunFolder(path.parent.parent if path.suffix == ".pkl" and path.parent.name == "models" else path.parent)
-    is_its_own = path in (folder.onnx, folder.variant(int8=True, plain=False), folder.learner(path.stem))
-    return folder if is_its_own and folder.exists() else None
+    return RunFolder.holding(_path(run))

@@ -9,8 +9,10 @@ from markupsafe import Markup
 
 from ..inference.classifier import Prediction
 from ..report.charts import COLOURS
-from ..report.findings import thumbnail
-from ..runs.records import STAGE_TITLES, Metrics, SearchRecord
+from ..report.findings import search_axis, search_value, thumbnail
+from ..runs.records import TITLES, Metrics, SearchRecord
+from ..tasks.measures import METRIC_TITLES, Metric
+from .dashboard_core import SplitScores
 
 STYLE = """<style>
   [data-testid=stMainBlockContainer] { padding-top: 2.5rem; max-width: 58rem }
@@ -38,9 +40,18 @@ def soft(text: object) -> None:
     html('<div class="soft">{}</div>', text)
 
 
-def headline(metrics: Metrics) -> None:
-    score = f" · test accuracy {metrics.test.accuracy:.1%} on {metrics.test.images:,} photos" if metrics.test else ""
-    soft(f"{metrics.data.name} · {len(metrics.classes):,} classes · {metrics.backbone}{score}")
+def headline(metrics: Metrics, file: Path, scored: SplitScores | None) -> None:
+    """Names what is open, with its own figure and no other model's."""
+    parts = [metrics.data.name, f"{len(metrics.classes):,} classes", metrics.backbone]
+    if file.is_file():
+        parts.append(file.name)
+    if scored:
+        parts.append(f"{scored.split} {scored.scores.headline}")
+    elif file.suffix == ".pkl" and file.stem in metrics.stages:
+        parts.append(f"validation accuracy {metrics.stages[file.stem].valid_accuracy:.1%}")
+    soft(" · ".join(parts))
+    if scored and scored.split == "test" and metrics.data.caveat:
+        note(metrics.data.caveat)
 
 
 def _bars(shares: Mapping[str, float]) -> Markup:
@@ -50,20 +61,27 @@ def _bars(shares: Mapping[str, float]) -> Markup:
 def answer(prediction: Prediction) -> None:
     if prediction.unknown:
         note("Unknown: this photo is probably none of the model's classes. The nearest are:")
-    html('<div class="answer">{}</div>', _bars(dict(prediction)))
+    html('<div class="answer">{}</div>', _bars(dict(prediction)) or "No label applies.")
 
 
-def curves(accuracies: Mapping[str, list[float]]) -> None:
+def curves(accuracies: Mapping[str, list[float]], metric: Metric) -> None:
     if not accuracies:
         st.info("There are no training curves for this model.")
         return
     rows = [
-        {"Epoch": epoch, "Validation accuracy": value, "Stage": STAGE_TITLES[stage]}
+        {"Epoch": epoch, "Score": value, "Stage": TITLES[stage]}
         for stage, values in accuracies.items()
         for epoch, value in enumerate(values, 1)
     ]
-    scale = {"domain": [STAGE_TITLES[stage] for stage in accuracies], "range": [COLOURS[stage] for stage in accuracies]}
-    _chart(rows, {"type": "line", "point": True}, "Epoch", "Stage", scale)
+    scale = {"domain": [TITLES[stage] for stage in accuracies], "range": [COLOURS[stage] for stage in accuracies]}
+    _chart(
+        rows,
+        {"type": "line", "point": True},
+        "Epoch",
+        "Stage",
+        scale,
+        {"title": f"Validation {METRIC_TITLES[metric]}", "format": ".0%"},
+    )
 
 
 def confused_pair(pair: tuple[str, str, int], photos: tuple[Path, Path | None]) -> bool:
@@ -88,34 +106,33 @@ def search(found: SearchRecord | None) -> None:
         return
     left, right = st.columns(2, gap="large")
     with left:
-        st.markdown(f"**Best parameters** ({found.best_value:.1%} on validation)")
+        st.markdown(f"**Best parameters** ({search_value(found)})")
         shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in found.best_params.items()}
         st.html(Markup().join(_ROW.format(name, value) for name, value in shown.items()))
     with right:
         st.markdown("**Importance**")
         st.html(_bars(found.importance) or "<p>It takes more finished trials to tell.</p>")
     st.markdown("**History**")
-    rows = [
-        {"Trial": t.number, "Validation accuracy": t.value, "State": t.state}
-        for t in found.trials
-        if t.value is not None
-    ]
+    rows = [{"Trial": t.number, "Score": t.value, "State": t.state} for t in found.trials if t.value is not None]
     _chart(
         rows,
         {"type": "circle", "size": 110},
         "Trial",
         "State",
         {"domain": ["complete", "pruned"], "range": ["#3f9b6b", "#9aa0a6"]},
+        {"title": search_axis(found), "format": ".0%" if found.metric else ".3g"},
     )
 
 
-def _chart(rows: list[dict[str, Any]], mark: dict[str, Any], x: str, colour: str, scale: dict[str, Any]) -> None:
+def _chart(
+    rows: list[dict[str, Any]], mark: dict[str, Any], x: str, colour: str, scale: dict[str, Any], y_axis: dict[str, str]
+) -> None:
     encoding = {
         "x": {"field": x, "type": "quantitative", "axis": {"tickMinStep": 1, "format": "d"}},
         "y": {
-            "field": "Validation accuracy",
+            "field": "Score",
             "type": "quantitative",
-            "axis": {"format": ".0%"},
+            "axis": y_axis,
             "scale": {"zero": False},
         },
         "color": {"field": colour, "scale": scale, "legend": {"orient": "top", "title": None, "columns": 2}},

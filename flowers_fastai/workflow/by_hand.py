@@ -1,79 +1,89 @@
 """The workflow step by step, as the notebooks do it: save a stage, take it up again, search, finish."""
 
 import copy
-import inspect
 import time
 import uuid
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import optuna
 from fastai.data.core import DataLoaders
 
-from ..backbones.catalogue import preprocessing_for
+from ..backbones.catalogue import find_backbone
 from ..batches.loaders import adapt_loaders, photos_of
-from ..inference.loading import Run
+from ..datasets.photo_set import PhotoSet
+from ..export.writer import Samples
+from ..inference.run import Run
 from ..report.page import write_report
 from ..runs.folder import RunFolder
-from ..runs.records import STAGES, StageName
-from ..searching.studies import Objective, SharedStudy, summarise_study
+from ..runs.locking import locked
+from ..runs.logs import read_logs
+from ..runs.opening import OpenRun, begin, check_same_photos, holds_work
+from ..runs.records import STAGES, SearchRecord
+from ..searching.objectives import fingerprint
+from ..searching.studies import Objective, SharedStudy
 from ..searching.trials import run_trial, study_identity
-from ..settings.fields import MODEL_SHAPE, Settings
+from ..settings.fields import MODEL_SHAPE, MachineSettings, Settings
 from ..support.errors import UsageError
-from ..training.checkpoints import load_weights
-from ..training.learner import TransferLearner, transfer_learner
+from ..training.learner import TransferLearner
+from ..training.transfer import transfer_learner
 from .recording import publish, record_stage
+from .saved_models import load_weights, shape_of
 
 
-def save_stage(learn: TransferLearner, run: str | Path, stage: StageName) -> Run:
-    """Saves a Learner from `transfer_learner` as a stage of a run, and exports the best stage so far."""
+def save_stage(learn: TransferLearner, run: str | Path, stage: str) -> Run:
+    """Calibrates a Learner from `transfer_learner`, saves it as a stage of a run, and exports the best stage so far.
+
+    `stage` is "feature_extract", "finetuned" or "best_optuna".
+    """
     if stage not in STAGES:
         raise UsageError(f'There is no stage "{stage}". Stages are {", ".join(STAGES)}.')
     if not isinstance(learn, TransferLearner):
         raise UsageError("save_stage needs a Learner from transfer_learner. ExportOnnx exports any other.")
-    folder = RunFolder(run)
-    with folder.locked():
-        _open(folder, learn.dls, learn.settings)
-        record_stage(folder, stage, learn)
-        metrics = folder.metrics()
-        if (best := metrics.best_stage()) == stage or best != metrics.chosen:
-            publish(folder, best, learn if best == stage else load_stage(learn.dls, run, best), test=False)
+    photos = photos_of(learn.dls)
+    with _opened(run, learn.settings, photos) as folder:
+        if stage == folder.metrics.chosen:  # Its figures are about to be another model's.
+            folder.update(finished=False, test=None)
+        record_stage(folder, stage, learn, photos.split("valid"))
+        if (best := folder.metrics.best_stage()) == stage or best != folder.metrics.chosen:
+            samples = Samples.of(learn.dls.valid) if best == stage else None
+            publish(folder, best, photos, learn.settings, test=False, samples=samples)
         else:
-            write_report(folder)
+            write_report(folder, find_backbone(folder.metrics.backbone).licence)
     return Run(run)
 
 
-def load_stage(
-    dls: DataLoaders, run: str | Path, stage: StageName, *, views: int = 0, **settings: Any
-) -> TransferLearner:
-    """A new Learner with a saved stage's weights, frozen but for the head."""
+def load_stage(dls: DataLoaders, run: str | Path, stage: str, *, views: int = 0, **settings: Any) -> TransferLearner:
+    """A new Learner with a saved stage's weights, frozen but for the head. It takes what `transfer_learner` takes."""
     folder = RunFolder(run)
     if not has_stage(run, stage):
         raise UsageError(f'"{run}" has no stage "{stage}".')
-    if folder.metrics().classes != [str(name) for name in dls.vocab]:
+    if folder.metrics.classes != [str(name) for name in dls.vocab]:
         raise UsageError(f'"{run}" was trained on other classes than these loaders have.')
-    saved = folder.settings().model_dump(include=MODEL_SHAPE)
-    learn = transfer_learner(dls, views=views, **{**saved, **settings, "weights": "random"})
-    load_weights(learn, folder.weights(stage))
-    learn.history = folder.logs().get(stage, [])
+    shape = shape_of(folder, stage).model_dump(include=MODEL_SHAPE)
+    learn = transfer_learner(dls, views=views, **{**shape, **settings, "weights": "random"})
+    load_weights(learn.model, folder, stage)
+    learn.history = list(read_logs(folder)[0].get(stage, []))
     return learn
 
 
-def has_stage(run: str | Path, stage: StageName) -> bool:
+def has_stage(run: str | Path, stage: str) -> bool:
+    """Whether the folder is a run in which that stage has been saved."""
     folder = RunFolder(run)
-    return folder.exists() and stage in folder.metrics().stages
+    return folder.exists() and stage in folder.metrics.stages
 
 
 def finish_run(dls: DataLoaders, run: str | Path) -> Run:
-    """Scores the stage that validation prefers on the test split, and writes the report."""
-    folder = RunFolder(run)
-    if not folder.metrics().stages:
+    """Scores the stage that validation prefers on the loaders' test split, and writes the report."""
+    folder, photos = RunFolder(run), photos_of(dls)
+    if not folder.metrics.stages:
         raise UsageError(f'"{run}" has no stage yet. Save one with save_stage.')
-    with folder.locked():
-        folder.check_same(None, photos_of(dls))
-        best = folder.metrics().best_stage()
-        publish(folder, best, load_stage(dls, run, best), test=True)
+    with locked(folder):
+        check_same_photos(folder, photos)
+        publish(folder, folder.metrics.best_model(), photos, getattr(dls, "settings", None) or MachineSettings())
     return Run(run)
 
 
@@ -85,56 +95,45 @@ def search(
     run: str | Path | None = None,
     **settings: Any,
 ) -> optuna.Study:
-    """A seeded, pruned Optuna search around `fit_one_cycle`, maximising `objective`.
+    """A seeded, pruned Optuna search that maximises `objective`: by default, a short fit of `transfer_learner`.
 
     The study is kept in `run`, where the same call continues it; without `run`, in a new file under exports/studies.
+    Another objective or other settings begin another study beside the old one.
     """
-    dls, chosen = adapt_loaders(dls, {"views": 0, **settings, "search_head": "fresh"})
-    identity = study_identity(chosen, photos_of(dls)) | {"objective": _code_of(objective) if objective else None}
-    if not objective:
-        network = transfer_learner(dls, **{**settings, "views": 0}).model
+    settings, code = {**settings, "views": settings.get("views", 0), "search_head": "fresh"}, None
+    if objective:
+        (dls, chosen), code, metric = adapt_loaders(dls, settings), fingerprint(objective), None
+    else:
+        start = transfer_learner(dls, **settings)
+        dls, chosen, metric = start.dls, start.settings, start.task.metric
+        start.prefix_cache.also_keep = set()
 
         def objective(trial: optuna.Trial) -> float:
-            return run_trial(trial, TransferLearner(dls, copy.deepcopy(network), chosen), None, [])
+            return run_trial(trial, TransferLearner(dls, copy.deepcopy(start.model), chosen), None, [])
 
-    def work(file: Path) -> optuna.Study:
-        # Another objective or other settings begin another study beside the old one.
-        shared = SharedStudy(file, f"search-{zlib.crc32(repr(identity).encode()):08x}", identity, chosen.seed)
-        shared.work(objective, trials, worker="local")
-        return shared.study
+    photos = photos_of(dls)
+    identity = study_identity(chosen, photos) | {"objective": code, "batch_size": chosen.batch_size}
+
+    def work(file: Path) -> tuple[optuna.Study, SearchRecord]:
+        name = f"search-{zlib.crc32(repr(sorted(identity.items())).encode()):08x}"
+        shared = SharedStudy(file, name, identity, chosen.seed)
+        return shared.study, shared.work(objective, trials, "local", metric)
 
     if run is None:
-        study = work(chosen.exports_dir / "studies" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.db")
-        summarise_study(study)  # Raises if every trial failed.
-        return study
-    folder = RunFolder(run)
-    with folder.locked():
-        _open(folder, dls, chosen)
-        study = work(folder.study)
-        folder.update(search=summarise_study(study))
+        return work(chosen.exports_dir / "studies" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}.db")[0]
+    with _opened(run, chosen, photos) as folder:
+        study, found = work(folder.claim_study())
+        folder.update(search=found)
     return study
 
 
-def _open(folder: RunFolder, dls: DataLoaders, settings: Settings) -> None:
-    photos = photos_of(dls)
-    if not folder.exists():
-        folder.create(settings, photos, by_hand=True)
-    elif not folder.metrics().by_hand:
-        raise UsageError(f'"{folder.path}" was made by train_all, and is not overwritten. Choose another folder.')
-    elif folder.metrics().data.fingerprint != photos.fingerprint():
-        raise UsageError(f'"{folder.path}" holds a run on other photos. Choose another folder, or delete this one.')
-    elif (
-        preprocessing_for(folder.settings()) != preprocessing_for(settings)
-        or folder.metrics().backbone != settings.backbone
-    ):
-        raise UsageError(f'"{folder.path}" holds a run of another backbone or image size. Choose another folder.')
-
-
-def _code_of(objective: Objective) -> str:
-    """Changes with the function's source and with the plain values that it reads."""
-    try:
-        scope = inspect.getclosurevars(objective)
-        values = {k: v for k, v in {**scope.globals, **scope.nonlocals}.items() if isinstance(v, int | float | str)}
-        return f"{zlib.crc32((inspect.getsource(objective) + repr(sorted(values.items()))).encode()):08x}"
-    except (OSError, TypeError):
-        return uuid.uuid4().hex  # It cannot be told from any other, so it continues no study.
+@contextmanager
+def _opened(run: str | Path, settings: Settings, photos: PhotoSet) -> Iterator[RunFolder]:
+    with locked(folder := RunFolder(run)):
+        if not holds_work(folder):
+            begin(OpenRun(folder, settings, photos), by_hand=True)
+        elif not folder.metrics.by_hand:
+            raise UsageError(f'"{folder.path}" was made by train_all, and is not overwritten. Choose another folder.')
+        elif folder.metrics.data.fingerprint != photos.fingerprint():
+            raise UsageError(f'"{folder.path}" holds a run on other photos. Choose another folder, or delete this one.')
+        yield folder

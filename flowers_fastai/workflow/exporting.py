@@ -1,20 +1,18 @@
-"""`flowers export`: rolling back to a stage, INT8, and the bare network."""
+"""`flowers export`: restoring a run's model, rolling back to a stage, INT8, and the bare network."""
 
+import zipfile
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..datasets.photo_set import PhotoSet
 from ..export.variants import bare_network, check_quantised, quantise
 from ..runs.folder import RunFolder
-from ..runs.records import REFIT
+from ..runs.locking import locked
+from ..settings.ini_file import resolve_settings
 from ..support.errors import FlowersError, UsageError
-from ..support.files import write_file
 from ..support.terminal import say
+from ..training.pickling import portable
 from .reopen import photos_of_run
-
-if TYPE_CHECKING:
-    from .trainer import Trainer
 
 
 def export_run(
@@ -25,48 +23,77 @@ def export_run(
     data: str | None = None,
     data_dir: Path | None = None,
 ) -> Path:
-    """Returns the file that was written."""
+    """Returns the file that was asked for. `data` and `data_dir` say where the run's photos are, if they have moved."""
     folder = RunFolder(run)
-    metrics = folder.metrics()
-    known = [*metrics.stages, *[REFIT] * bool(metrics.refit)]
-    if stage and stage not in known:
-        raise UsageError(f'"{run}" has no stage "{stage}". It has: {", ".join(known) or "none yet"}.')
-    if not metrics.chosen:
-        raise FlowersError(f'"{run}" has not finished. Run its training command again.')
+    if stage and stage not in folder.metrics.models:
+        raise UsageError(f'"{run}" has no stage "{stage}". It has: {", ".join(folder.metrics.models) or "none yet"}.')
     photos = cache(lambda: photos_of_run(folder, data, data_dir))
-    with folder.locked():
-        refitted = stage == REFIT if stage else metrics.refitted
-        named = next((name for name in metrics.stages if name == stage), metrics.chosen)
-        wanted = metrics.refit.stage if metrics.refit and refitted else named
-        is_published = folder.onnx.exists() and (metrics.finished or metrics.by_hand)
-        if (wanted, refitted) != (metrics.chosen, metrics.refitted) or not is_published:
-            _trainer(folder, photos()).publish(wanted, refitted)
-            say(f"The run's model is now {wanted}{', refitted' * refitted}. Test: {folder.metrics().test}")
+    with locked(folder):
+        metrics = folder.metrics
+        if not (published := metrics.published):
+            raise FlowersError(f'"{run}" has not finished. Run its training command again.')
+        if (stage or published) != published or not (metrics.finished or metrics.by_hand):
+            _roll_back(folder, stage or published, photos())
+        elif not folder.manifest.checksum(folder.onnx) or not folder.manifest.is_intact(folder.onnx):
+            _restore(folder, published)
+        _update_pickles(folder)
         if not (int8 or plain):
             return folder.onnx
         content = folder.onnx.read_bytes()
         if int8:
             content = _in_int8(folder, content, photos())
-        write_file(file := folder.variant(int8=int8, plain=plain), bare_network(content) if plain else content)
+        folder.manifest.write(
+            file := folder.variant(int8=int8, plain=plain), bare_network(content) if plain else content
+        )
     return file
 
 
-def _in_int8(folder: RunFolder, content: bytes, photos: PhotoSet) -> bytes:
-    metrics, judged = folder.metrics(), content
-    if metrics.refitted:  # It has trained on the validation photos, so they judge its stage in its place.
-        from ..export.writer import to_onnx
+def _roll_back(folder: RunFolder, name: str, photos: PhotoSet) -> None:
+    from .recording import publish  # Only some exports need torch.
 
-        judged = to_onnx(_trainer(folder, photos).learner(metrics.chosen))
+    publish(folder, name, photos, resolve_settings({}))
+    metrics = folder.metrics
+    say(f"The run's model is now {metrics.chosen}{', refitted' if metrics.refitted else ''}.")
+    if metrics.test:
+        say(f"Test: {metrics.test}. {metrics.data.caveat or ''}".rstrip())
+
+
+def _restore(folder: RunFolder, name: str) -> None:
+    """The model is the same, so its figures hold and no photo is needed."""
+    if not folder.onnx.exists():
+        cause = "was missing"
+    else:
+        cause = "was damaged" if folder.manifest.checksum(folder.onnx) else "had no checksum"
+    folder.manifest.write(folder.onnx, _exported(folder, name))
+    folder.update()
+    say(f'"{folder.onnx}" {cause}, and has been restored from the weights of {name}.')
+
+
+def _exported(folder: RunFolder, name: str) -> bytes:
+    from ..export.writer import Samples, to_onnx
+    from .saved_models import saved_model
+
+    return to_onnx(saved_model(folder, name), Samples.drawn())
+
+
+def _update_pickles(folder: RunFolder) -> None:
+    """Those of format 1 name modules that have moved, so fastai's `load_learner` could not open them."""
+    for file in map(folder.learner, folder.metrics.models):
+        if file.exists() and not folder.manifest.checksum(file):
+            try:
+                folder.manifest.write(file, portable(file.read_bytes()))
+            except (zipfile.BadZipFile, ValueError):
+                say(f'"{file}" is damaged, and is left as it is.')
+
+
+def _in_int8(folder: RunFolder, content: bytes, photos: PhotoSet) -> bytes:
+    metrics = folder.metrics
+    assert metrics.chosen
+    # A refit has trained on the validation photos, so they judge its stage in its place.
+    judged = _exported(folder, metrics.chosen) if metrics.refitted else content
     small = quantise(judged, photos)
     before, after = check_quantised(judged, small, photos)
-    say(
-        f"Validation accuracy {before:.1%} in fp32, {after:.1%} in INT8{', before the refit' * metrics.refitted}; "
-        f"{len(judged) / 1e6:.0f} MB to {len(small) / 1e6:.0f} MB"
-    )
+    when = ", before the refit" if metrics.refitted else ""
+    sizes = f"{len(judged) / 1e6:.0f} MB to {len(small) / 1e6:.0f} MB"
+    say(f"Validation accuracy {before:.1%} in fp32, {after:.1%} in INT8{when}; {sizes}")
     return quantise(content, photos) if metrics.refitted else small
-
-
-def _trainer(folder: RunFolder, photos: PhotoSet) -> "Trainer":
-    from .trainer import Trainer  # Only some exports need torch.
-
-    return Trainer(folder, folder.settings(), photos, pretrained=False)

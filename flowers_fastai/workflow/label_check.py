@@ -5,10 +5,11 @@ import numpy as np
 from ..datasets.audit import Finding
 from ..datasets.photo_set import PhotoSet, printable
 from ..export.torch_classifiers import BackboneClassifier
-from ..features.suspect_labels import suspect_labels
+from ..features.suspect_labels import suspect_labels, suspect_tags
 from ..settings.fields import Settings
 from ..support.errors import PhotoError
 from ..support.terminal import tracking
+from ..tasks.choosing import make_task
 
 
 def wrong_labels(data: PhotoSet, settings: Settings) -> list[Finding]:
@@ -20,15 +21,15 @@ def wrong_labels(data: PhotoSet, settings: Settings) -> list[Finding]:
                 raise vector.about(path)
             vectors.append(vector.astype(np.float16))
             tracker.update("embed", len(vectors) / count, f"{len(vectors):,} of {count:,} photos")
-    numbers = {name: number for number, name in enumerate(data.classes)}
-    suspicion, suggested = suspect_labels(np.stack(vectors), np.array([numbers[photo.label] for photo in data.photos]))
+    targets = make_task(data.classes, data.multi_label).targets(photo.labels for photo in data.photos)
+    suspicion, suggested = (suspect_tags if data.multi_label else suspect_labels)(np.stack(vectors), targets)
+
+    def detail(i: int) -> str:
+        name, labels = data.classes[suggested[i]], data.photos[i].label or "with nothing"
+        return f"labelled {labels}, {'does not look' if targets[i, suggested[i]] else 'looks'} like {name}"
+
     return [
-        Finding(
-            "wrong_label",
-            [printable(str(data.photos[i].path))],
-            f"labelled {data.photos[i].label}, looks like {data.classes[suggested[i]]}",
-            float(suspicion[i]),
-        )
-        for i in np.argsort(-suspicion, kind="stable")
+        Finding("wrong_label", [printable(str(data.photos[i].path))], detail(i), float(suspicion[i]))
+        for i in np.argsort(-suspicion, kind="stable").tolist()
         if suspicion[i] > 0
     ]

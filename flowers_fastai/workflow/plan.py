@@ -1,102 +1,87 @@
-"""What a run is about to do, whether the disk has room for it, and what came of it."""
+"""What a run does, as a list of steps. The list follows from the settings and from the results so far."""
 
-import shlex
-import shutil
-from statistics import fmean
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ..backbones.catalogue import preprocessing_for
-from ..datasets.photo_set import SPLITS, PhotoSet
-from ..hardware.devices import describe_device
-from ..runs.folder import RunFolder
-from ..runs.records import REFIT, STAGE_TITLES
-from ..support.errors import FlowersError
-from ..support.files import size_of
-from ..support.terminal import duration, say
+from ..backbones.network import Network
+from ..runs.records import BEST_OPTUNA, FEATURE_EXTRACT, FINETUNED, REFIT, SEARCH, Metrics
+from ..settings.fields import Experiment
 from ..support.wording import counted
-from ..training.learner import unsplittable_note
-from ..training.recipes import from_trial
-from .trainer import Trainer
+from ..training import recipes
+from ..training.recipes import Recipe
 
-_LONG_SECONDS = 15 * 60
-_UNPRUNED_SHARE = 0.6
-_EXPORT_SECONDS = 10
-_LISTED = 20
+# Stands in for the search's result until there is one.
+_TYPICAL_TRIAL: dict[str, Any] = {"lr_fc": 1e-3, "lr_backbone": 1e-4, "dropout": 0.4, "unfreeze_from": "layer3"}
 
 
-def describe_data(photos: PhotoSet) -> None:
-    counts = ", ".join(f"{len(photos.split(split)):,} {split}" for split in SPLITS)
-    say(f"Data    {photos.name}: {len(photos.classes):,} classes; {counts} photos")
-    for path, cause in list(photos.unreadable.items())[:_LISTED]:
-        say(f'        Left out "{path}": {cause}')
-    if len(photos.unreadable) > _LISTED:
-        say(f"        and {len(photos.unreadable) - _LISTED} more, which metrics.json lists.")
-    for note in photos.notes:
-        say(f"        {note}")
+@dataclass(frozen=True)
+class Stage:
+    """One fit, which leaves a model in the run."""
+
+    name: str
+    recipe: Recipe
+    start: str | None = None
+    """The stage whose weights it starts from. None is the backbone that the run starts from."""
+    fresh_head: bool = False
+    repeats: str | None = None
+    """The stage that it trains again, on the validation photos too. It keeps that stage's calibration."""
+    prepares: str | int | None = None
+    """Where a later stage unfreezes, so that the frozen layers' output there is kept on the way."""
+    summary: str = ""
+    """What to tell the user, while the recipe is only a guess."""
+    skip: str | None = None
+    """Why it is not to be run."""
+
+    def __str__(self) -> str:
+        return self.summary or str(self.recipe)
 
 
-def check_disk(trainer: Trainer) -> None:
-    """Two copies of the model for each stage, the export, and two resume points of four copies each."""
-    model = sum(tensor.nbytes for tensor in trainer.network.state_dict().values())
-    stages = len(trainer.recipes) + bool(trainer.settings.trials) + trainer.settings.refit
-    path = trainer.folder.path.absolute()
-    needed = model * (2 * stages + 1 + 8 * (stages > 1)) - (size_of(path) if path.exists() else 0)
-    free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
-    if free < needed:
-        raise FlowersError(
-            f'The disk of "{trainer.folder.path}" has {free / 1e6:,.0f} MB free; the run needs {needed / 1e6:,.0f} MB. '
-            "Make room (`flowers cache --clear` may help), or choose another place with --out."
-        )
+@dataclass(frozen=True)
+class Search:
+    """Trials that each start as `trial` does, with a recipe that Optuna suggests."""
+
+    name: str
+    trials: int
+    trial: Stage
+    skip: str | None = None
+
+    def __str__(self) -> str:
+        return f"{counted(self.trials, 'trial')} of {counted(self.trial.recipe.epochs, 'epoch')}"
 
 
-def announce(trainer: Trainer) -> dict[str, float]:
-    """Prints the plan, and returns the expected seconds of each phase that is left."""
-    settings, learn, metrics = trainer.settings, trainer.learner(), trainer.folder.metrics()
-    size = preprocessing_for(settings).size
-    timing, expected = trainer.timing, dict[str, float]()
-    begun = trainer.folder.logs()
-    say(f"Model   {settings.backbone} at {size} px, on {describe_device(trainer.dls.device)}, in {learn.precision}")
-    if not learn.model.can_split:
-        say(f"        {unsplittable_note(settings.backbone)}")
-    say(f"Run     {trainer.folder.path}{' (continuing)' if begun else ''}")
-    for stage, recipe in trainer.recipes.items():
-        learn.unfreeze_from(recipe.unfreeze_from)
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in learn.parameter_counts().items())
-        say(f"Plan    {STAGE_TITLES[stage]}: {recipe}; {counts}{' (done)' if stage in metrics.stages else ''}")
-        expected[stage] = timing.fit(recipe)
-    expected["feature_extract"] += timing.whole_model(min(2048, len(trainer.dls.train_ds)))
+Step = Stage | Search
+
+
+def plan(settings: Experiment, network: Network, results: Metrics) -> list[Step]:
+    """Every step, done or not. `network` is the backbone, whose kind decides the rates."""
+    head = Stage(FEATURE_EXTRACT, recipes.feature_extraction(settings, network))
+    later: list[Step] = []
+    if settings.finetune_epochs:
+        later.append(tuning := Stage(FINETUNED, recipes.fine_tuning(settings, network), start=head.name))
+        head = replace(head, prepares=tuning.recipe.unfreeze_from if tuning.recipe.views else None)
     if settings.trials:
-        trials = f"{counted(settings.trials, 'trial')} of {counted(settings.trial_epochs, 'epoch')}"
-        say(f"Plan    Search: {trials}, then {counted(settings.retrain_epochs, 'epoch')} with the best")
-        expected |= {"search": search_seconds(trainer), "best_optuna": _typical_fit(trainer, retrain=True)}
-    if settings.refit and not metrics.refit:
-        photos = len(trainer.dls.train_ds), len(trainer.dls.valid_ds)
-        say(f"Plan    Refit: the winning stage again, on {sum(photos):,} photos")
-        expected[REFIT] = list(expected.values())[-1] * sum(photos) / photos[0]
-    expected["test"] = _EXPORT_SECONDS + timing.whole_model(len(trainer.photos.split("test")))
-    left = {phase: seconds for phase, seconds in expected.items() if phase not in metrics.stages}
-    if metrics.search:
-        left.pop("search", None)
-    total = sum(left.values())
-    may_skip = settings.good_enough and left.keys() & {"finetuned", "best_optuna"}
-    unless = f", or far less if validation reaches {settings.good_enough:.1%} early" if may_skip else ""
-    is_long = total > _LONG_SECONDS and settings.preset != "quick"
-    say(f"Time    about {duration(total)}{unless}.{' For a first result much sooner, add --preset quick.' * is_long}")
-    return left
+        later += _search_and_retrain(settings, head.name, results)
+    if (enough := settings.good_enough) and any(results.score_of(stage) >= enough for stage in results.stages):
+        later = [replace(step, skip=f"validation has reached {enough:.1%}") for step in later]
+    steps = [head, *later]
+    return [*steps, _refit(steps, results)] if settings.refit else steps
 
 
-def search_seconds(trainer: Trainer) -> float:
-    return trainer.settings.trials * _UNPRUNED_SHARE * _typical_fit(trainer, retrain=False)
+def _search_and_retrain(settings: Experiment, start: str, results: Metrics) -> list[Step]:
+    trial = Stage("trial", recipes.from_trial(settings, _TYPICAL_TRIAL), start, settings.search_head == "fresh")
+    found = results.search
+    recipe = recipes.from_trial(settings, found.best_params if found else _TYPICAL_TRIAL, retrain=True)
+    retrain = replace(trial, name=BEST_OPTUNA, recipe=recipe)
+    if not found:
+        skip = "the search has no result" if SEARCH in results.skipped else None
+        retrain = replace(retrain, summary=f"{counted(recipe.epochs, 'epoch')} with the best trial's values", skip=skip)
+    return [Search(SEARCH, settings.trials, trial), retrain]
 
 
-def _typical_fit(trainer: Trainer, retrain: bool) -> float:
-    choices = [{"lr_fc": 0, "lr_backbone": 0, "dropout": 0, "unfreeze_from": group} for group in ("layer3", "layer4")]
-    return fmean(trainer.timing.fit(from_trial(trainer.settings, params, retrain)) for params in choices)
-
-
-def conclude(folder: RunFolder) -> None:
-    metrics = folder.metrics()
-    if metrics.test and metrics.chosen:
-        say(f"\nChosen: {STAGE_TITLES[metrics.chosen].lower()}{', refitted' * metrics.refitted}")
-        say(f"Test:   {metrics.data.name}, {metrics.test}")
-    run = shlex.quote(folder.path.as_posix())
-    say(f"Report: {folder.report}\nNext:   flowers predict {run} PHOTO\n        flowers view {run}")
+def _refit(steps: list[Step], results: Metrics) -> Stage:
+    """Until the other steps are done, the last is taken to win."""
+    stages = {step.name: step for step in steps if isinstance(step, Stage)}
+    is_settled = all(results.has_done(step.name) for step in steps)
+    winner = stages[results.best_stage() if is_settled else list(stages)[-1]]
+    summary = "the winning stage again, on the validation photos too"
+    return replace(winner, name=REFIT, repeats=winner.name, prepares=None, summary=summary, skip=None)

@@ -3,26 +3,26 @@
 from pathlib import Path
 
 from ..runs.folder import RunFolder
-from ..searching.studies import summarise_study
-from ..settings.fields import MachineSettings
+from ..runs.locking import replacement_of
+from ..runs.opening import OpenRun
 from ..settings.ini_file import resolve_settings
 from ..support.errors import UsageError
-from ..support.terminal import say, tracking
-from .plan import search_seconds
+from ..support.terminal import tracking
+from .plan import Search
 from .reopen import photos_of_run
-from .trainer import Trainer, describe_search
+from .trainer import Trainer
 
 
 def join_search(run: Path, storage: str, data: str | None, data_dir: Path | None) -> None:
+    """Runs trials until the study at the URL `storage` has all of them."""
     folder = RunFolder(run)
-    if "feature_extract" not in folder.metrics().stages:
+    if replacement_of(folder).exists():  # That is the one in training.
+        folder = replacement_of(folder)
+    if not folder.metrics.stages:
         raise UsageError(f'Trials start from the first stage, which "{run}" has not finished. Join once it has.')
-    settings = folder.settings()
-    if not settings.trials:
+    settings = folder.settings().on(resolve_settings({}))
+    trainer = Trainer(OpenRun(folder, settings, photos_of_run(folder, data, data_dir)), storage, owns_folder=False)
+    if not (step := next((step for step in trainer.plan() if isinstance(step, Search)), None)):
         raise UsageError(f'"{run}" has no search: its trials setting is 0.')
-    settings = settings.model_copy(update=resolve_settings({}).model_dump(include=set(MachineSettings.model_fields)))
-    trainer = Trainer(folder, settings, photos_of_run(folder, data, data_dir), pretrained=False)
-    study = trainer.open_study(storage)
-    with tracking({"search": search_seconds(trainer)}) as trainer.tracker:
-        trainer.search(study, owns_folder=False)
-    say(describe_search(summarise_study(study.study)))
+    with tracking({step.name: trainer.estimate.seconds(step)}) as trainer.tracker:
+        trainer.search(step)

@@ -1,5 +1,9 @@
+import http.server
 import json
 import socket
+import sys
+import threading
+from functools import partial
 from pathlib import Path
 
 import huggingface_hub
@@ -7,15 +11,20 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import SMALL, flags
+import torchvision
+from helpers import SMALL, SPECIES, flags
 from safetensors.torch import save_file
 
 from flowers_fastai import ExportOnnx, FlowersError, load, transfer_learner
 from flowers_fastai.backbones.build import build_network
 from flowers_fastai.backbones.catalogue import preprocessing_for
+from flowers_fastai.backbones.downloads import download
+from flowers_fastai.datasets.demo import draw_flower
 from flowers_fastai.export.torch_classifiers import BackboneClassifier
-from flowers_fastai.settings.fields import Settings, make_settings
+from flowers_fastai.settings.checking import make_settings
+from flowers_fastai.settings.fields import Settings
 from flowers_fastai.training.outputs import watching_features
+from flowers_fastai.workflow.trainer import Trainer
 
 FAMILIES = {
     "resnetv2_18": "stages.3",
@@ -91,3 +100,81 @@ def test_a_transformers_features_do_not_keep_its_tokens_alive():
         network(torch.zeros(2, 3, 64, 64))
     embedded = BackboneClassifier(settings).features(np.zeros((2, 64, 64, 3), np.uint8)).base
     assert all(kept.untyped_storage().nbytes() == kept.nbytes for kept in (*features, embedded))
+
+
+@pytest.mark.parametrize("crop_mode", ["squash", "border"])
+def test_a_backbones_own_crop_mode_is_timms(crop_mode):
+    name = next(n for n in timm.list_pretrained() if timm.get_pretrained_cfg(n).crop_mode == crop_mode)
+    own, how = timm.get_pretrained_cfg(name), preprocessing_for(Settings(backbone=name, image_size=64))
+    theirs = timm.data.create_transform(
+        64,
+        crop_pct=64 / how.resize,
+        crop_mode=crop_mode,
+        interpolation=own.interpolation,
+        mean=own.mean,
+        normalize=False,
+    )
+    photo = draw_flower(SPECIES["poppy"], "wide").resize((400, 200))
+    assert np.abs(how.crop(photo) - theirs(photo).permute(1, 2, 0).float().numpy()).mean() < 4
+    assert preprocessing_for(Settings(backbone=name, resize="crop")).mode == "crop"
+
+
+def test_files_that_timm_renames_are_loaded():
+    source = torchvision.models.regnet_x_400mf()
+    torch.save(source.state_dict(), "regnet.pth")
+    network = build_network(Settings(backbone="regnetx_004_tv", weights="regnet.pth", image_size=64), 2)
+    assert torch.equal(network.stem.conv.weight, source.stem[0].weight)
+    source = timm.create_model("crossvit_9_240")
+    renamed = {
+        key.replace("pos_embed_", "pos_embed.").replace("cls_token_", "cls_token."): v
+        for key, v in source.state_dict().items()
+    }
+    torch.save(renamed, "crossvit.pth")
+    assert torch.equal(
+        build_network(Settings(backbone="crossvit_9_240", weights="crossvit.pth"), 2).body.pos_embed_0,
+        source.pos_embed_0,
+    )
+
+
+def test_a_hub_name_gives_the_model_of_its_timm_name(photos):
+    by_hub, by_name = (
+        load(name).predict(photos / "aster/0.jpg") for name in ("hf-hub:timm/resnet18.a1_in1k", SMALL["backbone"])
+    )
+    assert by_hub == by_name
+
+
+def test_a_licence_is_named_where_it_matters(run, photos, flowers, monkeypatch):
+    assert (
+        json.loads(run.classifier.metadata["licence"]) == "apache-2.0" and "apache-2.0" in run.folder.report.read_text()
+    )
+    monkeypatch.setattr(Trainer, "next_step", lambda _: sys.exit(0))
+    for backbone, is_said in (("convnextv2_atto", True), ("test_resnet", False)):
+        result = flowers("train", photos, *flags(backbone=backbone, weights="random", image_size=32))
+        assert "Plan" in result.err and ("licence of" in result.err) == is_said
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "cause"), [(401, "GatedRepo", "gated"), (404, "RepoNotFound", "no such model"), (407, "", "407")]
+)
+def test_a_failed_download_gives_its_cause_and_reports_nothing(monkeypatch, status, code, cause):
+    agents = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            agents.append(self.headers["User-Agent"])
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        local = partial(huggingface_hub.hf_hub_download, endpoint=f"http://127.0.0.1:{server.server_port}", token=False)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", local)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
+        with pytest.raises(FlowersError, match=cause):
+            download("someone/model", ["model.safetensors"], "")
+        server.shutdown()
+    assert agents and not [agent for agent in agents if "torch" in agent]

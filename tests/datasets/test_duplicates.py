@@ -3,11 +3,11 @@ import pytest
 from helpers import SPECIES
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
-from flowers_fastai.datasets import candidates
 from flowers_fastai.datasets.demo import draw_flower
-from flowers_fastai.datasets.duplicates import similar_pairs
 from flowers_fastai.datasets.groups import connect
-from flowers_fastai.datasets.signatures import signature_of
+from flowers_fastai.datasets.similar import candidates
+from flowers_fastai.datasets.similar.duplicates import similar_pairs
+from flowers_fastai.datasets.similar.signatures import signature_of
 
 SMOOTH = Image.Resampling.BILINEAR
 

@@ -20,7 +20,7 @@ from flowers_fastai.datasets.photo_set import Photo, PhotoSet
 from flowers_fastai.datasets.prepare import prepare_photos
 from flowers_fastai.datasets.scan import Scan
 from flowers_fastai.datasets.seen import Recognised
-from flowers_fastai.datasets.signatures import SIGNATURE
+from flowers_fastai.datasets.similar.signatures import SIGNATURE
 from flowers_fastai.datasets.splits import split_photos
 from flowers_fastai.settings.fields import Settings
 from flowers_fastai.support.errors import FlowersError

@@ -1,4 +1,5 @@
 import json
+import random
 import re
 import subprocess
 import sys
@@ -16,7 +17,18 @@ from fastai.vision import all as fv
 from helpers import ROOT, SMALL, SPECIES, noise
 from PIL import Image
 
-from flowers_fastai import ConfusionStats, ExportOnnx, FlowersError, Preprocessing, fast_dls, load, transfer_learner
+from flowers_fastai import (
+    Augmentation,
+    ConfusionStats,
+    ExportOnnx,
+    FixedView,
+    FlowersError,
+    Preprocessing,
+    RandomView,
+    fast_dls,
+    load,
+    transfer_learner,
+)
 from flowers_fastai.datasets.demo import draw_flower
 from flowers_fastai.export import graph, variants, writer
 from flowers_fastai.photos.decoding import open_photo
@@ -38,10 +50,17 @@ def stock_learner(photos, **transforms):
     return fv.Learner(dls, timm.create_model("test_resnet", num_classes=3))
 
 
-@pytest.mark.parametrize("mode", ["crop", "whole", "squish", "trim"])
+@pytest.mark.parametrize(
+    ("mode", "resize", "padding"),
+    [
+        *((mode, resize, "reflect") for mode in ("crop", "squish", "border") for resize in (74, 75, 77)),
+        *((mode, 64, "reflect") for mode in ("whole", "trim")),
+        *(("pad", 64, padding) for padding in ("reflect", "edge", "constant")),
+    ],
+)
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_the_graph_prepares_any_photo_as_pillow_does(mode, interpolation):
-    how = Preprocessing(64, 64 if mode in ("whole", "trim") else 74, mode, interpolation, (0.0,) * 3, (1 / 255,) * 3)
+def test_the_graph_prepares_any_photo_as_pillow_does(mode, resize, padding, interpolation):
+    how = Preprocessing(64, resize, mode, interpolation, (0.2, 0.4, 0.6), (1 / 255,) * 3, padding)
     steps, value = graph._preprocess(how), onnx.helper.make_tensor_value_info
     body = onnx.helper.make_graph(
         steps.nodes, "g", [value("image", 2, ["N", "H", "W", 3])], [value("pixels", 1, None)], steps.constants
@@ -50,11 +69,11 @@ def test_the_graph_prepares_any_photo_as_pillow_does(mode, interpolation):
     session = onnxruntime.InferenceSession(model.SerializeToString())
 
     def through_graph(pixels):
-        return session.run(None, {"image": pixels[None]})[0][0].transpose(1, 2, 0)
+        return session.run(None, {"image": pixels[None]})[0][0].transpose(1, 2, 0) + 255 * np.array(how.mean)
 
-    for size in [(500, 667), (753, 500), (333, 333), (31, 50), (74, 111), (900, 40)]:
+    for size in [(500, 667), (753, 500), (333, 333), (31, 50), (resize, 111), (900, 40)]:
         photo = open_photo(noise("n.png", size=(60, 60))).resize(size)
-        assert np.abs(through_graph(np.asarray(photo)) - how.crop(photo)).max() <= 2, size
+        assert np.abs(through_graph(np.asarray(photo)) - how.crop(photo)).max() <= 2.001, size
         assert np.abs(through_graph(how.square(photo)) - how.crop(photo)).max() < 1e-3
 
 
@@ -97,6 +116,8 @@ def test_the_documented_snippet_gives_our_answer_without_torch(run):
     [
         {"batch_tfms": [*fv.aug_transforms(), fv.Normalize.from_stats(*fv.imagenet_stats)]},
         {"item_tfms": fv.RandomResizedCrop(48)},
+        {"item_tfms": fv.Resize(99), "batch_tfms": fv.aug_transforms(size=48, min_scale=0.75)},
+        {"item_tfms": fv.Resize(48, "pad"), "batch_tfms": fv.aug_transforms(size=40)},
     ],
 )
 def test_anyones_learner_is_exported_after_a_fit_and_only_then(photos, transforms):
@@ -118,7 +139,7 @@ def test_the_callbacks_work_on_fastais_own_vision_learner(photos):
     learn.fit(2, 1e-2, cbs=[ExportOnnx("m.onnx"), stats])
     assert stats.confusion.accuracy == pytest.approx(learn.recorder.values[-1][-1])
     answers = load("m.onnx").predict(list(dls.valid_ds.items))
-    assert [answer.label for answer in answers] == [dls.vocab[i] for i in stats.confusion.predicted]
+    assert [answer.label for answer in answers] == [dls.vocab[i] for i in stats.confusion.answers.argmax(axis=1)]
 
 
 def test_transfer_learner_takes_stock_loaders_through_fine_tune(photos):
@@ -135,8 +156,8 @@ def sepia(photo: fv.TensorImage):
     ("transforms", "name"),
     [
         ({"batch_tfms": fv.Transform(sepia, order=50)}, "sepia"),
-        ({"item_tfms": fv.Resize(48, "pad")}, "Resize.*pad"),
-        ({"batch_tfms": fv.aug_transforms(size=32)}, "Flip"),
+        ({"item_tfms": fv.Resize((48, 40))}, "Resize.*size"),
+        ({"batch_tfms": fv.aug_transforms(size=(32, 40))}, "Flip"),
     ],
 )
 def test_preprocessing_that_cannot_be_embedded_is_refused_by_name_before_training(photos, transforms, name):
@@ -146,15 +167,41 @@ def test_preprocessing_that_cannot_be_embedded_is_refused_by_name_before_trainin
     assert learn.train_iter == 0
 
 
-def test_an_export_that_answers_otherwise_is_not_kept(photos, monkeypatch):
+def test_an_export_that_answers_otherwise_is_not_kept(photos, run, monkeypatch):
     def spoil(model, preprocessing, *rest):
         graph.wrap(model, Preprocessing(48, 48, "trim", std=(0.01,) * 3), *rest)
 
     monkeypatch.setattr(writer, "wrap", spoil)
-    Path("m.onnx").write_text("the earlier export")
+    Path("m.onnx").write_bytes(earlier := run.folder.onnx.read_bytes())
     with pytest.raises(FlowersError, match="not kept"):
         stock_learner(photos).fit(2, 1e-2, cbs=ExportOnnx("m.onnx"))
-    assert Path("m.onnx").read_text() == "the earlier export"
+    assert Path("m.onnx").read_bytes() == earlier
+
+
+def test_a_file_that_is_no_export_of_ours_is_not_replaced(photos):
+    Path("m.onnx").write_text("someone else's")
+    with pytest.raises(FlowersError, match="not replaced"):
+        stock_learner(photos).fit(1, cbs=ExportOnnx("m.onnx"))
+    assert Path("m.onnx").read_text() == "someone else's"
+
+
+@pytest.mark.parametrize(
+    ("resize", "zoom"),
+    [(fv.RandomResizedCrop(24), None), (fv.Resize(100), None), (None, 6)],
+    ids=["crop", "resize", "ours"],
+)
+def test_training_crops_from_the_store_are_as_sharp_as_from_the_photo(resize, zoom):
+    for number in range(8):
+        noise(f"d/{number % 2}/{number}.png", number, size=(90, 90))
+    frame = Preprocessing(24, 24)
+    own = block(resize or [RandomView(frame, Augmentation(zoom=zoom)), FixedView(frame)])
+    fast, plain = fast_dls(own, "d", bs=6).train, own.dataloaders("d", bs=6, num_workers=0).train
+    for seed in range(5):
+        random.seed(seed)
+        ours = fast.batch_of(range(6))[0]
+        random.seed(seed)
+        theirs = plain.after_batch(plain.do_batch([plain.do_item(i) for i in range(6)]))[0]
+        assert torch.equal(ours, theirs)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pillow_heif
 import pytest
 from helpers import SPECIES, noise
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from flowers_fastai.datasets.demo import draw_flower
 from flowers_fastai.photos.cache import cache_dir, cache_sizes
@@ -111,6 +111,7 @@ def test_clutter_and_circles_are_passed_over():
         "run/c.png",
         "run/metrics.json",
         "run/splits.csv",
+        "run/settings.ini",
     ):
         noise(name)
     Path("a/loop").symlink_to("..")
@@ -162,3 +163,87 @@ class TestPixelStore:
         assert 0 < cache_sizes()["pixels"] <= 20_000
         assert flowers("cache", "--clear").status == 0
         assert cache_sizes()["pixels"] == 0
+
+
+GREYS = np.asarray(FLOWER.convert("L")).astype(np.int32)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.uint16(GREYS * 16),
+        np.uint16(GREYS * 4),
+        np.int32(GREYS * 16),
+        np.int32(GREYS << 16),
+        np.float32(GREYS * 257),
+        np.float32(GREYS / 255),
+    ],
+    ids=["12 in 16 bits", "10 in 16 bits", "12 in 32 bits", "24 in 32 bits", "floats of 16 bits", "floats up to 1"],
+)
+def test_a_deep_scan_keeps_its_grey_levels(values):
+    if values.dtype.kind == "f":
+        values[0, :2] = np.inf, np.nan
+    assert gap(open_photo(saved(Image.fromarray(values), "TIFF")).convert("L"), GREYS) < 1
+
+
+@pytest.mark.parametrize("values", [np.int32(GREYS * 16 - 1024), np.uint16(GREYS * 3 + 29000)], ids=["CT", "thermal"])
+def test_negative_values_and_a_narrow_band_keep_their_detail(values):
+    shown = np.asarray(open_photo(saved(Image.fromarray(values), "TIFF")).convert("L"))
+    assert np.corrcoef(shown.ravel(), GREYS.ravel())[0, 1] > 0.999 and len(np.unique(shown)) > 100
+
+
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+@pytest.mark.parametrize("factor", [16, 257])
+def test_colour_of_twelve_or_sixteen_bits_looks_like_the_original(factor):
+    rows = b"".join(b"\0" + row.tobytes() for row in (np.asarray(FLOWER).astype(int) * factor).astype(">u2"))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", *FLOWER.size, 16, 2, 0, 0, 0))
+    assert (
+        gap(
+            open_photo(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")),
+            FLOWER,
+        )
+        < 1
+    )
+
+
+def test_display_p3_in_a_heif_file_is_converted():
+    # sRGB's (200, 60, 40), in Display P3's primaries.
+    content = saved(
+        Image.new("RGB", (64, 64), (185, 71, 51)),
+        "HEIF",
+        quality=-1,
+        chroma=444,
+        color_primaries=12,
+        transfer_characteristics=13,
+    )
+    assert np.abs(np.array(open_photo(content).getpixel((9, 9))) - (200, 60, 40)).max() <= 3
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_missing_end_marker_is_no_damage_but_a_missing_end_is(progressive):
+    whole = saved(Image.open(noise("n.png", size=(200, 150))), "JPEG", progressive=progressive)
+    assert gap(open_photo(whole[:-2]), open_photo(whole)) == 0
+    with pytest.raises(PhotoError, match="damaged"):
+        open_photo(whole[: len(whole) * 9 // 10])
+
+
+def test_a_mistyped_tag_and_a_long_edit_history_do_not_hide_a_photo():
+    tags = struct.pack("<HHHI4sHHI4s", 2, 274, 3, 1, b"\6\0\0\0", 282, 2, 3, b"72\0\0")
+    exif = b"Exif\0\0II*\0\x08\0\0\0" + tags + bytes(4)
+    assert gap(open_photo(saved(FLOWER.rotate(90, expand=True), "JPEG", exif=exif, quality=95)), FLOWER) < 5
+    history = PngImagePlugin.PngInfo()
+    history.add_text("history", "edit " * 500_000, zip=True)
+    assert gap(open_photo(saved(FLOWER, "PNG", pnginfo=history)), FLOWER) == 0
+
+
+@pytest.mark.parametrize(("size", "resize"), [(192, 219), (64, 71), (64, 73)])
+def test_an_odd_margin_crops_as_torchvision_does(size, resize):
+    from torchvision.transforms import CenterCrop, Resize
+
+    for shape in [(300, 300), (300, 301), (403, 300)]:
+        photo = open_photo(noise("n.png", size=shape))
+        expected = np.asarray(CenterCrop(size)(Resize(resize)(photo)), int)
+        assert np.abs(Preprocessing(size, resize).crop(photo) - expected).max() <= 1

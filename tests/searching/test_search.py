@@ -16,6 +16,7 @@ from optuna.trial import TrialState
 from flowers_fastai import FlowersError, PruneTrial, image_dls, search, train_all, transfer_learner
 from flowers_fastai.runs.folder import RunFolder
 from flowers_fastai.searching.studies import counted_trials
+from flowers_fastai.workflow import by_hand
 
 PASSWORD = "sesame-4711"
 
@@ -29,7 +30,7 @@ def test_the_search_is_seeded_stored_and_continued(tiny):
     first = search(tiny, 2, run="run", trial_epochs=1)
     assert set(first.best_params) == {"lr_fc", "lr_backbone", "dropout", "unfreeze_from"}
     longer, again = search(tiny, 3, run="run", trial_epochs=1), search(tiny, 3, trial_epochs=1)
-    assert longer.study_name == first.study_name and len(RunFolder("run").metrics().search.trials) == 3
+    assert longer.study_name == first.study_name and len(RunFolder("run").metrics.search.trials) == 3
     assert [(t.params, t.value) for t in longer.trials] == [(t.params, t.value) for t in again.trials]
     assert search(tiny, 1, trial_epochs=1, seed=1).trials[0].params != first.trials[0].params
 
@@ -106,10 +107,10 @@ def test_three_workers_share_a_study_and_one_is_killed(postgres, photos, flowers
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in schedule.items()]
     log = Path("log").open("w")  # noqa: SIM115
     owner = start("train", photos, "--out", "run", "--storage", postgres, *arguments, stderr=log)
-    wait_for(lambda: Path("run/metrics.json").exists() and RunFolder("run").metrics().stages)
+    wait_for(lambda: Path("run/metrics.json").exists() and RunFolder("run").metrics.stages)
     owner.kill()
     victim = start("search", "run", "--storage", postgres, stderr=log)
-    lost = kill_in_a_trial(victim, postgres, owner=RunFolder("run").metrics().id)
+    lost = kill_in_a_trial(victim, postgres, owner=RunFolder("run").metrics.id)
     others = [start("search", "run", "--storage", postgres, stderr=log) for _ in range(2)]
     assert [worker.wait() for worker in others] == [0, 0], Path("log").read_text()
 
@@ -129,3 +130,32 @@ def test_three_workers_share_a_study_and_one_is_killed(postgres, photos, flowers
     refused = flowers("search", "run", "--storage", postgres.replace(PASSWORD, f"{PASSWORD}x"))
     assert refused.status == 1 and "authentication failed" in refused.err and PASSWORD not in refused.err
     assert not [path for path in Path().rglob("*") if path.is_file() and PASSWORD.encode() in path.read_bytes()]
+
+
+NOTEBOOK = """
+RANGES = {ranges}
+class Shape:
+    power = {power}
+def helper(x, offset={offset}):
+    return -((x - {best}) ** Shape.power) + offset
+def objective(trial):
+    assert dls.vocab
+    return helper(trial.suggest_float("x", *RANGES[0]))
+"""
+
+
+def test_a_study_is_continued_only_by_the_same_objective(tiny):
+    def study(**changes):
+        cells = {"__name__": "__main__", "dls": tiny}
+        exec(NOTEBOOK.format(**{"ranges": ((0, 1),), "power": 2, "offset": 0, "best": 0.5} | changes), cells)
+        return search(tiny, 1, objective=cells["objective"], run="run").study_name
+
+    first = study()
+    transfer_learner(tiny).fit(1)
+    assert study() == first
+    assert len({first, study(ranges=((0, 2),)), study(power=4), study(offset=1), study(best=0.7)}) == 5
+
+
+def test_a_search_by_hand_trains_as_the_learner_that_it_tunes(tiny, monkeypatch):
+    monkeypatch.setattr(by_hand, "run_trial", lambda trial, learn, *_: learn.loss_func.label_smoothing)
+    assert search(tiny, 1).best_value == transfer_learner(tiny).loss_func.label_smoothing == 0.1

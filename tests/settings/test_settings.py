@@ -6,7 +6,8 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowers_fastai.settings.fields import Settings, make_settings, with_changes
+from flowers_fastai.settings.checking import make_settings, with_changes
+from flowers_fastai.settings.fields import Settings
 from flowers_fastai.settings.ini_file import render, resolve_settings
 from flowers_fastai.support.errors import UsageError
 
@@ -84,3 +85,8 @@ def test_written_settings_read_back_the_same(values):
 def test_changing_the_preset_keeps_the_users_own_values():
     changed = with_changes(make_settings({"preset": "quick", "seed": 5}), {"preset": "tutorial"})
     assert changed == make_settings({"preset": "tutorial", "seed": 5})
+
+
+def test_the_class_itself_applies_its_preset():
+    settings = Settings(preset="quick", finetune_epochs=3)
+    assert (settings.trials, settings.finetune_epochs, settings.unfreeze_from) == (0, 3, "layer4")

@@ -1,4 +1,4 @@
-"""The GPU's path. On a CPU, a stand-in plays the CUDA graph; with a card, the same tests run on it too."""
+"""The GPU's path. On a CPU, a stand-in plays the CUDA graph; with a GPU, the same tests run on it too."""
 
 import random
 
@@ -14,7 +14,7 @@ from flowers_fastai.hardware import memory
 from flowers_fastai.speed import step_graph
 from flowers_fastai.training import learner
 
-needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def replaying_capture(forward, samples):
@@ -40,7 +40,7 @@ def replaying_capture(forward, samples):
     return Replay.apply
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_card)])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return request.param
 
@@ -66,7 +66,7 @@ def graphs(device, monkeypatch):
     return replays
 
 
-def card_learner(photos, device, views=0, **settings):
+def gpu_learner(photos, device, views=0, **settings):
     dls = image_dls(photos, **SMALL, device=device, batch_size=8, precision="fp32", **settings)
     dls.train.augments_on_device = True
     return transfer_learner(dls, views=views, optimizer="sgd")
@@ -76,7 +76,7 @@ def card_learner(photos, device, views=0, **settings):
 @pytest.mark.parametrize("views", [0, 2])
 def test_a_replayed_fit_gives_the_weights_of_an_ordinary_one(photos, device, graphs, monkeypatch, views, accumulate):
     def fitted():
-        learn = card_learner(photos, device, views)
+        learn = gpu_learner(photos, device, views)
         random.seed(0)
         for depth in (-1, -3):
             learn.freeze_to(depth)
@@ -90,7 +90,7 @@ def test_a_replayed_fit_gives_the_weights_of_an_ordinary_one(photos, device, gra
 
 
 def test_a_change_between_epochs_is_captured_anew(photos, device, graphs):
-    learn = card_learner(photos, device)
+    learn = gpu_learner(photos, device)
     before = learn.model.layer4[0].conv1.weight.clone()
     learn.fit(3, 1e-3, cbs=Callback(after_epoch=lambda _: learn.freeze_to(-2)))
     assert graphs == [len(learn.dls.train), 2 * len(learn.dls.train)]
@@ -98,7 +98,7 @@ def test_a_change_between_epochs_is_captured_anew(photos, device, graphs):
 
 
 def test_the_graph_steps_aside_for_hooks_and_unknown_callbacks(photos, device, graphs):
-    learn, calls = card_learner(photos, device), []
+    learn, calls = gpu_learner(photos, device), []
     learn.fit(1, cbs=MixUp())
     learn.model.fc.register_forward_hook(lambda module, *_: calls.append(module.training))
     learn.fit(1)
@@ -106,7 +106,7 @@ def test_the_graph_steps_aside_for_hooks_and_unknown_callbacks(photos, device, g
 
 
 @pytest.mark.parametrize("views", [0, 1])
-def test_no_training_batch_waits_for_the_card(photos, device, graphs, views):
+def test_no_training_batch_waits_for_the_gpu(photos, device, graphs, views):
     waits = []
 
     class Watch(TorchFunctionMode):
@@ -117,7 +117,7 @@ def test_no_training_batch_waits_for_the_card(photos, device, graphs, views):
                 waits.append((learn.train_iter, name))
             return function(*arguments, **options or {})
 
-    learn = card_learner(photos, device, views)
+    learn = gpu_learner(photos, device, views)
     learn.freeze_to(-3)
     learn.fit(1)
     with Watch():
@@ -144,14 +144,14 @@ def test_views_made_on_the_device_are_pillows(photos, device, monkeypatch, augme
     assert torch.equal(labels, our_labels)
 
 
-def test_apples_gpu_is_chosen_where_there_is_no_card(monkeypatch):
+def test_apples_gpu_is_chosen_where_there_is_no_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
     assert hardware.pick_device().type == "mps"
 
 
-def test_a_small_card_keeps_room_for_training(monkeypatch):
+def test_a_small_gpu_keeps_room_for_training(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (3.5e9, 4e9))
     assert 0.5e9 < memory.memory_budget(torch.device("cuda")) < 1.5e9
 
@@ -170,9 +170,9 @@ def test_a_containers_memory_limit_shrinks_the_budget(tmp_path, monkeypatch, mem
     assert memory.memory_budget(torch.device("cpu")) > 0
 
 
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_the_whole_workflow_on_a_card(photos, precision):
+def test_the_whole_workflow_on_a_gpu(photos, precision):
     run = train_all(photos, device="cuda", precision=precision, refit=True, **SMALL, **THREE_STAGES)
     assert run.metrics["test"]["accuracy"] > 0.7
     assert run.predict(photos / "poppy/0.jpg").label == "poppy"

@@ -26,6 +26,7 @@ from PIL import Image
 
 from flowers_fastai import ConfusionStats, image_dls, transfer_learner
 from flowers_fastai.hardware import devices as hardware
+from flowers_fastai.tasks.one_label import OneLabel
 from flowers_fastai.training.loss import BalancedCrossEntropy
 from flowers_fastai.training.optimizers import make_optimizer
 
@@ -165,7 +166,7 @@ def test_fused_adam_is_torchs_adamw_even_when_the_layout_changes():
 
 def test_balancing_makes_each_class_count_alike():
     labels, logits = torch.tensor([0] * 9 + [1]), torch.zeros(10, 2, requires_grad=True)
-    BalancedCrossEntropy([9, 1], label_smoothing=0.1)(logits, labels).backward()
+    BalancedCrossEntropy(OneLabel("ab", balance=True, counts=[9, 1]), label_smoothing=0.1)(logits, labels).backward()
     assert logits.grad.sum(dim=0).abs().max() < 1e-6
 
 

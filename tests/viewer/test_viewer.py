@@ -22,12 +22,20 @@ expect.set_options(timeout=60_000)
 
 def test_the_core_defaults_to_the_newest_run(run, photos):
     shutil.copytree(run.path, "exports/older")
-    RunFolder(shutil.copytree(run.path, "exports/newer")).update(classes=list("xyz"))
-    assert core.load_model()[1] == list("xyz") and core.load_model(run=run)[1] == list(SPECIES)
+    newer = RunFolder(shutil.copytree(run.path, "exports/newer"))
+    pairs = [Pair(true="aster", predicted="poppy", count=2, example="a.jpg")]
+    newer.update(test=newer.metrics.test.model_copy(update={"confused_pairs": pairs}))
+    assert core.load_model()[0].path.name == "newer" and core.load_model(run=run)[1] == list(SPECIES)
     assert core.predict_flower(Image.open(photos / "poppy/0.jpg"), run=run.path)[0][0] == "poppy"
     assert [len(curve) for curve in core.get_training_comparison().values()] == [6, 2, 2]
-    mistakes = round(12 * (1 - run.metrics["test"]["accuracy"]))
-    assert sum(count for _, _, count in core.get_top_confused_pairs()) == mistakes
+    assert core.get_top_confused_pairs() == [("aster", "poppy", 2)]
+
+
+def test_a_model_file_is_shown_with_its_own_figures_and_no_others(run):
+    chosen = run.metrics["chosen"]
+    other = next(stage for stage in run.metrics["stages"] if stage != chosen)
+    assert core.get_scores(run.folder.learner(chosen)) == core.get_scores(run) == ("test", run.folder.metrics.test)
+    assert core.get_scores(run.folder.learner(other)) == ("validation", run.folder.metrics.stages[other].valid)
 
 
 @contextmanager
@@ -74,7 +82,7 @@ def panel(page, tab):
 def test_a_run_in_the_browser(run_copy, run, photos):
     folder = RunFolder(run_copy)
     pair = Pair(true=HOSTILE, predicted="poppy", count=2, example=str(photos / "aster/0.jpg"))
-    folder.update(test=folder.metrics().test.model_copy(update={"confused_pairs": [pair]}))
+    folder.update(test=folder.metrics.test.model_copy(update={"confused_pairs": [pair]}))
     photo = shutil.copy(photos / "poppy/0.jpg", f"{HOSTILE}.jpg")
     Path("notes.jpg").write_text("text")
     with viewing("flowers_fastai", "view", run_copy) as page:
@@ -100,9 +108,10 @@ def test_a_pickle_in_the_browser(run, photos):
         upload(page, photos / "aster/0.jpg")
         expect(page.locator(".rank").first).to_contain_text("aster")
         expect(panel(page, "Training")).to_contain_text("no training curves")
+        expect(panel(page, "Confused pairs")).to_contain_text("has not been scored")
 
 
-def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run):
+def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run, photos):
     with viewing("streamlit", "run", ROOT / "flowers_fastai/viewer/app.py") as page:
         expect(page.get_by_text("There is no run here yet")).to_be_visible()
 
@@ -110,7 +119,7 @@ def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run):
         splits = moved.path / "splits.csv"
         splits.write_text(splits.read_text().replace("garden", "gone"))
         pair = Pair(true="aster", predicted="poppy", count=1, example="gone.jpg")
-        moved.update(search=None, test=moved.metrics().test.model_copy(update={"confused_pairs": [pair]}))
+        moved.update(search=None, test=moved.metrics.test.model_copy(update={"confused_pairs": [pair]}))
         training = RunFolder(shutil.copytree(run.path, "exports/training", ignore=shutil.ignore_patterns("*.onnx")))
         training.update(finished=False, chosen=None, test=None, valid=None)
         page.reload()
@@ -121,3 +130,14 @@ def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run):
         expect(page.get_by_text("Upload one photo or several")).to_be_visible()
         expect(panel(page, "Confused pairs")).to_contain_text("no longer where they were")
         expect(panel(page, "Search")).to_contain_text("no search results")
+
+        # A training makes its run the newest, and adds one to the menu. Damaged files cost only their part of the page.
+        RunFolder(shutil.copytree(training.path, "exports/another")).update(finished=False)
+        moved.update(stages={name: s.model_copy(update={"history": []}) for name, s in moved.metrics.stages.items()})
+        training.update(finished=False)
+        moved.log("finetuned").write_text("epoch;train_loss\n1;0,5")
+        splits.write_text(splits.read_text()[:500])
+        upload(page, photos / "poppy/0.jpg")
+        expect(page.locator(".rank").first).to_contain_text("poppy")
+        expect(panel(page, "Training")).to_contain_text('finetuned.csv" is damaged')
+        expect(page.get_by_text("restores it and trains nothing anew").first).to_be_visible()

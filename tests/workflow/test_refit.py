@@ -8,11 +8,12 @@ from helpers import SMALL, THREE_STAGES, flags
 
 from flowers_fastai import Settings, load, train_all
 from flowers_fastai.backbones.build import build_network
+from flowers_fastai.export import variants
+from flowers_fastai.export.trained_model import read_weights
 from flowers_fastai.runs.folder import RunFolder
-from flowers_fastai.settings.fields import make_settings
+from flowers_fastai.settings.checking import make_settings
 from flowers_fastai.support.errors import UsageError
 from flowers_fastai.training import recipes
-from flowers_fastai.training.checkpoints import read_weights
 
 SCHEDULE = {**SMALL, **THREE_STAGES}
 
@@ -41,12 +42,12 @@ def test_a_refit_is_one_more_fit_on_all_but_the_test_photos(run, refitted):
 def test_it_keeps_what_validation_said_before(run, refitted):
     after = refitted[0]
     assert all(after.metrics[key] == run.metrics[key] for key in ("chosen", "stages", "valid"))
-    (old, before), (new, kept) = (read_weights(after.folder.weights(name)) for name in (run.metrics["chosen"], "refit"))
-    assert replace(kept, known=[]) == replace(before, known=[])
+    (old, before, _), (new, kept, _) = (read_weights(after.folder.weights(n)) for n in (run.metrics["chosen"], "refit"))
+    assert kept.to_stored() | {"known": None} == before.to_stored() | {"known": None}
     assert not torch.equal(old["fc.weight"], new["fc.weight"])
 
 
-def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted, photos, flowers):
+def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted, photos, flowers, monkeypatch):
     def answer(model):
         return load(model).predict(photos / "tulip/3.jpg").probabilities
 
@@ -54,10 +55,14 @@ def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted,
     refits = answer(copy)
     assert refits != answer(run.path) and np.allclose(refits, answer("copy/models/refit.pkl"), atol=1e-3)
     assert flowers("export", copy, "--stage", run.metrics["chosen"]).status == 0
-    assert answer(copy) == answer(run.path) and RunFolder(copy).metrics().test == run.folder.metrics().test
+    assert answer(copy) == answer(run.path) and RunFolder(copy).metrics.test == run.folder.metrics.test
+    for limit in ("_MAX_ACCURACY_LOSS", "_MAX_UNKNOWN_GAIN", "_MAX_CALIBRATION_GAIN"):
+        monkeypatch.setattr(variants, limit, 1)  # Twelve validation photos are too few for the real limits.
     result = flowers("export", copy, "--stage", "refit", "--int8")
-    assert answer(copy) == refits
-    assert "before the refit" in result.err or "quantises badly" in result.err
+    assert result.status == 0 and "before the refit" in result.err and answer(copy) == refits
+    small = np.array(answer("copy/model.int8.onnx"))
+    assert np.abs(small - refits).max() < 0.05
+    assert "Left out: 60" in flowers("evaluate", copy, photos).out
 
 
 def test_a_refit_is_not_taken_back_silently(refitted, photos):
@@ -69,9 +74,9 @@ def test_a_refit_that_diverges_is_not_kept(run, run_copy, photos, flowers, monke
     follow = recipes.follow
     monkeypatch.setattr(recipes, "follow", lambda recipe, *a, **k: follow(replace(recipe, lr=float("nan")), *a, **k))
     result = flowers("train", photos, "--refit", *flags(out=run_copy, **SCHEDULE))
-    metrics = RunFolder(run_copy).metrics()
+    metrics = RunFolder(run_copy).metrics
     assert result.status == 0 and "is not kept" in result.err
-    assert metrics.finished and not metrics.refitted and metrics.test == run.folder.metrics().test
+    assert metrics.finished and not metrics.refitted and metrics.test == run.folder.metrics.test
 
 
 @pytest.mark.parametrize(
@@ -85,6 +90,6 @@ def test_best_picks_its_backbone_and_a_rate_that_suits_it(values, backbone, rate
 
 
 def test_later_stages_are_skipped_once_validation_is_good_enough(run, photos):
-    reached = run.metrics["stages"]["feature_extract"]["valid_mean_class_accuracy"]
+    reached = run.metrics["stages"]["feature_extract"]["valid_accuracy"]
     short = train_all(photos, out="short", good_enough=reached, **SCHEDULE)
     assert list(short.metrics["stages"]) == ["feature_extract"] and short.metrics["finished"]

@@ -11,8 +11,9 @@ import torch
 from helpers import TINY, flags, start, wait_for
 
 from flowers_fastai import Settings, train_all
+from flowers_fastai.export.trained_model import read_weights
 from flowers_fastai.runs.folder import RunFolder
-from flowers_fastai.training.checkpoints import Checkpoint, read_weights
+from flowers_fastai.training.checkpoints import Checkpoint
 
 SCHEDULE = {
     **TINY,
@@ -35,12 +36,12 @@ def unbroken(photos, tmp_path_factory):
 
 def assert_same(path, unbroken):
     ours, theirs = RunFolder(path), unbroken[0].folder
-    for stage in theirs.metrics().stages:
+    for stage in theirs.metrics.stages:
         weights, expected = (read_weights(folder.weights(stage))[0] for folder in (ours, theirs))
         assert all(torch.equal(weights[name], expected[name]) for name in expected), stage
-    assert ours.metrics().search.trials == theirs.metrics().search.trials
-    assert ours.metrics().test == theirs.metrics().test and ours.metrics().finished
-    assert not list(ours.path.rglob("*.partial"))
+    assert ours.metrics.search.trials == theirs.metrics.search.trials
+    assert ours.metrics.test == theirs.metrics.test and ours.metrics.finished
+    assert not list(ours.path.rglob("*partial"))
 
 
 def test_an_interruption_in_every_fit_loses_no_epoch_and_changes_nothing(photos, unbroken, monkeypatch):

@@ -10,13 +10,14 @@ import huggingface_hub
 import pandas as pd
 import pytest
 import torch
-from helpers import HEAD_ONLY, SMALL, SPECIES, THREE_STAGES, TINY, draw_set, flags, start
+from helpers import HEAD_ONLY, SMALL, SPECIES, THREE_STAGES, TINY, draw_set, flags, start, tag
 
 from flowers_fastai import FlowersError, load, save_stage, train_all, transfer_learner
 from flowers_fastai.datasets.prepare import prepare_photos
+from flowers_fastai.export.trained_model import read_weights
 from flowers_fastai.runs.folder import RunFolder
+from flowers_fastai.runs.logs import read_logs
 from flowers_fastai.settings.ini_file import resolve_settings
-from flowers_fastai.training.checkpoints import read_weights
 from flowers_fastai.workflow.trainer import Trainer
 
 
@@ -41,10 +42,8 @@ def test_the_run_folder_is_as_documented(run):
     }
     assert not [name for name in files if "resume" in name]
     metrics = json.loads((run.path / "metrics.json").read_text())
-    assert (metrics["format"], metrics["classes"], list(metrics["stages"])) == (1, list(SPECIES), stages)
-    assert metrics["stages"][metrics["chosen"]]["valid_accuracy"] == max(
-        s["valid_accuracy"] for s in metrics["stages"].values()
-    )
+    assert (metrics["format"], metrics["classes"], list(metrics["stages"])) == (2, list(SPECIES), stages)
+    assert set(RunFolder(run.path).manifest.checksums) >= files - {"flowers-manifest.json"}
     assert metrics["test"]["images"] == 12 and metrics["test"]["accuracy"] > 0.7
     assert len(metrics["search"]["trials"]) == 3
 
@@ -52,7 +51,7 @@ def test_the_run_folder_is_as_documented(run):
 def test_each_stage_keeps_its_best_epoch_and_logs_to_tensorboard(run):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    for stage, epochs in run.folder.logs().items():
+    for stage, epochs in read_logs(run.folder)[0].items():
         accuracies = [epoch.valid_accuracy for epoch in epochs]
         assert run.metrics["stages"][stage]["valid_accuracy"] == max(accuracies)
         events = EventAccumulator(str(run.path / "logs" / stage)).Reload().Scalars("valid_accuracy")
@@ -157,10 +156,12 @@ def test_a_disk_without_room_is_reported_before_training(photos, flowers, monkey
 
 def test_continuing_keeps_splits_and_matches_head_rows_by_name(run, photos):
     data = draw_set(shutil.copytree(photos, Path("more")), count=8, start=30)
+    for path in data.glob("*/*.jpg"):
+        tag(path)
     draw_set(data, count=8, names=["anemone"])
     later = train_all(data, from_run=run.path, seed=3, **{**HEAD_ONLY, "head_lr": 1e-12})
     assert later.path == Path("exports/more-resnet18.a1_in1k-default-continued")
-    splits = [{photo.sha256: photo.split for photo in each.folder.photos().photos} for each in (run, later)]
+    splits = [{photo.path.parts[-2:]: photo.split for photo in each.folder.photos().photos} for each in (run, later)]
     assert splits[0].items() < splits[1].items()
     old, new = (read_weights(each.folder.weights(each.metrics["chosen"]))[0] for each in (run, later))
     assert later.classes == ["anemone", *run.classes]
@@ -177,36 +178,36 @@ def test_a_dataframe_trains_and_its_run_can_be_repeated(photos):
 
 def test_rolling_back_makes_another_stage_the_model(run_copy, run, photos, flowers):
     other = next(stage for stage in run.metrics["stages"] if stage != run.metrics["chosen"])
-    (run_copy / "model.int8.onnx").touch()
+    assert flowers("export", run_copy, "--plain").status == 0
     assert flowers("export", run_copy, "--stage", other).status == 0
     photo = photos / "aster/0.jpg"
     expected = load(run_copy / "models" / f"{other}.pkl").predict(photo).probabilities
     assert load(run_copy).predict(photo).probabilities == pytest.approx(expected, abs=1e-3)
     assert expected != pytest.approx(run.predict(photo).probabilities, abs=1e-3)
-    assert load(run_copy).metrics["chosen"] == other and not (run_copy / "model.int8.onnx").exists()
+    assert load(run_copy).metrics["chosen"] == other and not (run_copy / "model.plain.onnx").exists()
 
 
 def test_the_test_split_is_not_read_before_the_model_is_chosen(monkeypatch):
     data, publish = draw_set(Path("d"), count=8), Trainer.publish
 
-    def hide_test_photos(self):
-        for photo in self.photos.split("test"):
+    def hide_test_photos(self, step):
+        for photo in self.photos.split("test") if step.name == "feature_extract" else ():
             photo.path.rename(photo.path.with_suffix(".hidden"))
-        extract(self)
+        execute(self, step)
 
-    def bring_them_back(self, stage, refitted):
+    def bring_them_back(self):
         for path in data.glob("*/*.hidden"):
             path.rename(path.with_suffix(".jpg"))
-        publish(self, stage, refitted)
+        publish(self)
 
-    extract = Trainer.extract_features
-    monkeypatch.setattr(Trainer, "extract_features", hide_test_photos)
+    execute = Trainer.execute
+    monkeypatch.setattr(Trainer, "execute", hide_test_photos)
     monkeypatch.setattr(Trainer, "publish", bring_them_back)
     metrics = train_all(data, **TINY, **THREE_STAGES).metrics
     assert metrics["test"]["images"] == 3 and {trial["state"] for trial in metrics["search"]["trials"]} == {"complete"}
 
 
 def test_a_newer_format_is_refused(run_copy):
-    RunFolder(run_copy).update(format=2)
+    RunFolder(run_copy).update(format=3)
     with pytest.raises(FlowersError, match="Upgrade"):
         load(run_copy)

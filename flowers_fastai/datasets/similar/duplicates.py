@@ -9,9 +9,9 @@ from hashlib import sha256
 import numpy as np
 from numpy.typing import NDArray
 
+from ..groups import Pair, equal_pairs, group_numbers
 from .alignment import WarpBank
 from .candidates import layouts, nearest, rank_within, rings
-from .groups import Pair, equal_pairs, group_numbers
 from .matching import same_shot
 from .signatures import Floats, Indices, Signatures
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..photos.decoding import Pixels, open_photo
-from ..photos.pixel_store import PixelStore
+from ...photos.decoding import Pixels, open_photo
+from ...photos.pixel_store import PixelStore
 from .turned_canvas import without_turned_canvas
 
 Floats = NDArray[np.float32]

@@ -1,0 +1,1 @@
+"""Finds near-duplicates: re-encodings, frames of a clip, and mirrored or turned copies."""
