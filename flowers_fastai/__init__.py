@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that answering with an exported model never imports torch.
 # Those that are not in __all__ are here for pickles, which name them at this level, so that modules may move.
 _HOMES = {
-    "backbones.families": ("Embedding", "TokenPool"),
+    "backbones.families": ("ClassTokenBlock", "Embedding", "TokenPool"),
     "backbones.network": ("Network", "parameter_groups"),
     "batches.fast_dl": ("FastDL",),
     "batches.loaders": ("PhotoLoaders", "fast_dls", "flowers_dls", "image_dls", "labels_of"),

@@ -32,17 +32,17 @@ def train_all(
     `settings` is a `Settings`, or a file to read in place of ./settings.ini. With `overwrite`, the run replaces the
     one in its folder once it has finished. `storage` is a PostgreSQL URL for a shared search.
 
-    >>> train_all("photos/", backbone="dinov2", preset="quick").predict("rose.jpg")
+    >>> train_all("photos/", minutes=5).predict("rose.jpg")
     """
     request = Request.of(data, settings, values)
-    photos = prepare_photos(request.source, request.settings, request.earlier)
+    photos = prepare_photos(request.source, request.settings, request.earlier, request.settings.preset == "auto")
     announce_data(photos)
     wanted = request.run_on(photos)
     with open_run(wanted, request.earlier, overwrite) as run, plain_out_of_memory(), own_randomness():
         if run.folder.metrics.finished:
             say(f'"{wanted.folder.path}" is already finished. Add --overwrite to train it afresh.')
         else:
-            trainer = Trainer(run, storage)
+            trainer = Trainer(run, storage, began=request.began)
             if storage and run.settings.trials:
                 StudyStorage(storage).check()
             check_disk(trainer)

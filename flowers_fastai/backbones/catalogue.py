@@ -39,6 +39,7 @@ class Backbone(NamedTuple):
 
 
 def is_backbone(name: str) -> bool:
+    """Whether `find_backbone` would look for it."""
     return name in _ALIASES or name.startswith(_HUB) or bool(timm.is_model(name))
 
 

@@ -12,6 +12,10 @@ from ..support.errors import FlowersError
 from ..support.scopes import overriding
 
 
+class DownloadError(FlowersError):
+    """The hub could not be reached, or refused."""
+
+
 def download(repository: str, names: Sequence[str], way_out: str) -> Path:
     """The first of the named files that `OWNER/NAME[@REVISION]` has. `way_out` ends the message if that fails."""
     repo_id, _, revision = repository.partition("@")
@@ -25,7 +29,7 @@ def download(repository: str, names: Sequence[str], way_out: str) -> Path:
         with overriding(constants, "HF_HUB_DISABLE_TELEMETRY", True):
             return _first_present(repo_id, revision or None, names)
     except Exception as error:  # The HTTP client's errors share no base class with the hub's.
-        raise FlowersError(f"{names[0]} of {repository} could not be downloaded: {_cause(error)}. {way_out}") from None
+        raise DownloadError(f"{names[0]} of {repository} could not be downloaded: {_cause(error)}. {way_out}") from None
 
 
 def _first_present(repo_id: str, revision: str | None, names: Sequence[str]) -> Path:

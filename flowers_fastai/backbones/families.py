@@ -4,11 +4,13 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from timm.models.vision_transformer import VisionTransformer, global_pool_nlc
+from timm.layers.attention import Attention
+from timm.models.vision_transformer import Block, VisionTransformer, global_pool_nlc
 from torch import Tensor, nn
 from torchvision.models import resnet50
 
 Parts = dict[str, nn.Module]
+_EXTRAS = ("q_norm", "k_norm", "norm", "gate", "drop_path1", "drop_path2")
 
 
 def children(model: Any) -> Parts:
@@ -45,11 +47,35 @@ class TokenPool(nn.Module):
         return global_pool_nlc(tokens, self.kind, self.prefix_tokens)
 
 
+class ClassTokenBlock(Block):
+    """A last block whose head reads only the class token. The other tokens then need only their keys and values."""
+
+    def forward(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
+        attention: Any = self.attn
+        heads, size = attention.num_heads, attention.head_dim
+        query, key, value = attention.qkv(self.norm1(x)).unflatten(2, (3, heads, size)).permute(2, 0, 3, 1, 4).unbind(0)
+        attended = nn.functional.scaled_dot_product_attention(query[:, :, :1], key, value)
+        token: Tensor = x[:, :1] + self.ls1(attention.proj(attended.transpose(1, 2).flatten(2)))
+        return token + self.ls2(self.mlp(self.norm2(token)))  # type: ignore[no-any-return]
+
+
+def _last_block(model: Any) -> nn.Module:
+    """With the same weights under the same names. Blocks with further parts stay as they are."""
+    block = model.blocks[-1]
+    extras = (getattr(part, name, None) for part in (block, getattr(block, "attn", None)) for name in _EXTRAS)
+    is_plain = type(block) is Block and type(block.attn) is Attention
+    if model.global_pool == "token" and is_plain and all(part is None or type(part) is nn.Identity for part in extras):
+        block = copy.copy(block)
+        block.__class__ = ClassTokenBlock
+    return block  # type: ignore[no-any-return]
+
+
 def vision_transformer(model: Any) -> Parts:
+    """timm's VisionTransformer, whose embedding and pooling are not modules of their own."""
     pool = TokenPool(model.global_pool, model.num_prefix_tokens)
     return {
         "embedding": Embedding(model),
-        "blocks": model.blocks,
+        "blocks": nn.Sequential(*model.blocks[:-1], _last_block(model)),
         "norm": model.norm,
         "pool": pool,
         "fc_norm": model.fc_norm,

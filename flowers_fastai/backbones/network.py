@@ -133,6 +133,7 @@ class Network(nn.Module):
 
 
 def holders(module: nn.Module) -> list[tuple[str, nn.Module]]:
+    """The modules that hold weights themselves, with their names."""
     return [(name, part) for name, part in module.named_modules() if any(True for _ in part.parameters(recurse=False))]
 
 

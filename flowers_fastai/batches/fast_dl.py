@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,14 +21,12 @@ from torch import Tensor
 
 from ..photos.decoding import PhotoSource, Pixels, open_photo
 from ..photos.pixel_store import PixelStore, content_hash
-from ..support.errors import PhotoError
+from ..support.errors import named
 from ..support.parallel import thread_map
 from ..support.seeds import derive_seed
 from .device_views import DeviceViews
 from .recognise import Detail, NotEmbeddable, describe, detail_needed, geometry_of, only_random_view
 from .transforms import OpenPhoto
-
-T = TypeVar("T")
 
 
 class FastDL(TfmdDL):
@@ -81,7 +79,7 @@ class FastDL(TfmdDL):
         paths = [source for source in sources if isinstance(source, str | os.PathLike)]
         if transforms is None or len(paths) < len(sources):
             return None
-        return hash((transforms, self.is_training, self.seed, *(_named(content_hash, path) for path in paths)))
+        return hash((transforms, self.is_training, self.seed, *(named(content_hash, path) for path in paths)))
 
     def before_iter(self) -> None:
         super().before_iter()
@@ -124,7 +122,7 @@ class FastDL(TfmdDL):
                 return self.store.get(Path(source), form, make)
             return make(source)
 
-        return thread_map(partial(_named, read), [sources[i] for i in indices])
+        return thread_map(partial(named, read), [sources[i] for i in indices])
 
     def _form(self) -> tuple[str | None, Callable[[PhotoSource], Pixels]]:
         """What is read of a photo, and its name in the store; None for what is not worth storing."""
@@ -155,10 +153,3 @@ def _reduced(detail: Detail, source: PhotoSource) -> Pixels:
     scale = min(1, max(detail.short_side / min(photo.size), detail.mean_side / math.sqrt(math.prod(photo.size))))
     width, height = (max(1, round(length * scale)) for length in photo.size)
     return np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC))
-
-
-def _named(read: Callable[[Any], T], source: PhotoSource) -> T:
-    try:
-        return read(source)
-    except PhotoError as error:
-        raise error.about(source) from None

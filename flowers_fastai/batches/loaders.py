@@ -79,6 +79,7 @@ def labels_of(photo: Photo) -> list:  # type: ignore[type-arg]
 
 
 def by_split(photos: Sequence[Photo]) -> list[list[int]]:
+    """The DataBlock's splitter: the positions of the training, validation and test photos."""
     return [[i for i, photo in enumerate(photos) if photo.split == split] for split in SPLITS]
 
 

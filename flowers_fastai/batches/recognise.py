@@ -108,6 +108,7 @@ def only_random_view(dl: TfmdDL) -> RandomView | None:
 
 
 def opens_photos(transform: Any) -> bool:
+    """Whether it is ImageBlock's opener, or ours."""
     if isinstance(transform, OpenPhoto):
         return True
     methods = getattr(getattr(transform, "encodes", None), "methods", ())

@@ -8,6 +8,7 @@ from .commands import app
 
 
 def main() -> None:
+    """Runs a command, and gives each expected error as one line."""
     # What is piped or redirected is UTF-8, whatever the system's code page.
     sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # Importing fastai sets this off.

@@ -16,6 +16,7 @@ _SHOWN = 20
 
 
 def print_audit(data: str, settings: Settings, labels: bool, form: str) -> None:
+    """How the data was read, and its faults. With `labels`, a backbone looks for wrong ones too."""
     scanned = scan(find_photos(data, settings), PixelStore(settings.cache_gb))
     photos, findings = scanned.readable, find_problems(scanned)
     if form != "json":

@@ -1,5 +1,6 @@
 """Arguments in, one call out. Each command imports what it needs, so that `--help` is instant."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,6 +37,9 @@ def train(
     **values: Any,
 ) -> None:
     """Train, choose, test and export a classifier. The same command continues an interrupted run."""
+    from ..support.clock import command_began
+
+    command_began.set(time.monotonic())  # The imports count toward --minutes.
     from ..pipeline import train_all
 
     try:

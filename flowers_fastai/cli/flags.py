@@ -44,4 +44,5 @@ def _flag(name: str, grouped: bool) -> inspect.Parameter:
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user typed."""
     return {name: value for name, value in values.items() if value is not None}

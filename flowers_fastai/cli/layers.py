@@ -6,6 +6,7 @@ from .printing import print_table
 
 
 def print_layers(settings: Settings) -> None:
+    """A row for each module that holds weights."""
     network = build_network(settings, classes=1)
     first = network.first_layer(settings.unfreeze_place)
     rows = [

@@ -12,6 +12,7 @@ _NEVER_WRAPS = 10_000
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """To standard output, with a line for each row however wide it is."""
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(visible(cell)) for cell in row))

@@ -38,6 +38,7 @@ SPECIES = {
 
 
 def demo_photos() -> PhotoSet:
+    """Draws the set into the cache, unless it is there."""
     photos = [
         Photo(cache_dir("demo") / split / name / f"{number:02d}.jpg", (name,), split)
         for split, count in _PER_CLASS.items()
@@ -59,6 +60,7 @@ def _write(photo: Photo) -> None:
 
 
 def draw_flower(species: Species, seed: str) -> Image.Image:
+    """A picture of 200 pixels a side. The same seed gives the same picture."""
     between = random.Random(seed).uniform
 
     def colour(hue: float, saturation: float, value: float) -> tuple[int, ...]:

@@ -56,6 +56,8 @@ class PhotoSet:
     unlabelled: list[Path] = field(default_factory=list)
     caveat: str | None = None
     """Why the test figure may flatter. It is shown beside that figure."""
+    folds: list[int] = field(default_factory=list)
+    """For cross-validation, each photo's fold. All photos are then training photos."""
 
     @classmethod
     def of(cls, name: str, photos: list[Photo], notes: Iterable[str] = ()) -> "PhotoSet":

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..photos.pixel_store import PixelStore
 from ..settings.fields import Settings
 from .audit import find_problems, summarise
+from .folds import fold_photos
 from .photo_set import PhotoSet, Split
 from .scan import scan
 from .seen import SeenPhotos
@@ -14,12 +15,19 @@ from .splits import split_photos
 _NAMED = 10
 
 
-def prepare_photos(data: DataSource, settings: Settings, earlier: SeenPhotos | None = None) -> PhotoSet:
+def prepare_photos(
+    data: DataSource, settings: Settings, earlier: SeenPhotos | None = None, may_fold: bool = False
+) -> PhotoSet:
     """Finds, checks and splits the photos of `data`. The result's `notes` and `caveat` say what is amiss.
 
     The photos that `earlier` knows, and their near-duplicates, keep their side, whatever split the data gives them.
+    With `may_fold`, few photos get folds for cross-validation in place of splits.
     """
     scanned = scan(find_photos(data, settings), PixelStore(settings.cache_gb))
+    if may_fold and not earlier and (folded := fold_photos(scanned, settings)):
+        return replace(
+            folded, notes=folded.notes + summarise([f for f in find_problems(scanned) if f.kind != "tiny_class"])
+        )
     hashes = [photo.sha256 for photo in scanned.readable.photos]
     photos = split_photos(scanned, settings, earlier.recognise(hashes, scanned.signatures) if earlier else ())
     absent = _note_absent(photos, "train", "Never trained on") + _note_absent(photos, "test", "Not evaluated")

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
+from ..photos.decoding import open_photo
 from ..photos.pixel_store import PixelStore, content_hash
 from ..support.errors import FlowersError, PhotoError
 from ..support.parallel import thread_map
@@ -81,6 +83,12 @@ def scan(found: PhotoSet, store: PixelStore) -> Scan:
     distinct = sorted(set(range(len(photos))) - {copy for _, copy in copies}, key=lambda i: photos[i].sha256)
     similar = [(distinct[a], distinct[b]) for a, b in similar_pairs(signatures[distinct])]
     return Scan(readable, signatures, copies, similar)
+
+
+def typical_side(photos: PhotoSet, up_to: int = 256) -> int:
+    """The median short side of a few photos. Past `up_to` it is rough, since large photos are decoded smaller."""
+    sample = photos.photos[:: max(1, len(photos.photos) // 9)][:9]
+    return median_low(thread_map(lambda photo: min(open_photo(photo.path, at_least=up_to).size), sample))
 
 
 def _labels(photos: list[Photo]) -> set[str]:

@@ -40,7 +40,7 @@ def split_photos(scanned: Scan, settings: Settings, earlier: Sequence[Recognised
     return replace(
         data,
         photos=[photos[i] for i in kept],
-        reading=data.reading + _describe_made(missing, settings),
+        reading=data.reading + _describe_made(missing, settings) + _unused_shares(missing, settings),
         notes=data.notes + ([validation_leak] if validation_leak else []),
         caveat=describe_leak("test", scanned, kept_splits, earlier),
     )
@@ -134,6 +134,14 @@ def _describe_made(made: list[Split], settings: Settings) -> list[str]:
         return []
     splits = " and ".join(f"a {SPLIT_WORDS[side]} split of {100 * _share(side, settings):g}%" for side in made[::-1])
     return [f"Made {splits} from the training photos, with seed {settings.seed}."]
+
+
+def _unused_shares(made: list[Split], settings: Settings) -> list[str]:
+    return [
+        f"The data gives a {SPLIT_WORDS[side]} split, so --{side}-fraction does not apply."
+        for side in _HELD_OUT
+        if side not in made and _share(side, settings) != _share(side, Settings())
+    ]
 
 
 def _why_empty(name: str, side: Split, has_earlier_photos: bool) -> str:

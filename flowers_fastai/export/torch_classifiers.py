@@ -30,9 +30,9 @@ from ..settings.fields import Settings
 from ..support.errors import FlowersError, UsageError
 from ..tasks.arrays import Flags, Floats
 from ..tasks.choosing import make_task
-from ..training.outputs import watching_features
+from ..training.extractor import normalised
+from ..training.outputs import watched_modules, watching_features
 from ..training.pickling import portable
-from .trained_model import normalised
 
 
 class _TorchClassifier(Classifier):
@@ -79,7 +79,7 @@ class LearnerClassifier(_TorchClassifier):
             return np.asarray(self._dl.after_item(PILImage(open_photo(photo))).permute(1, 2, 0))
 
     def _outputs(self, batch: Pixels) -> tuple[Floats, list[Floats]]:
-        with self._lock, torch.no_grad(), watching_features(self._model) as features:
+        with self._lock, torch.no_grad(), watching_features(watched_modules(self._model)) as features:
             heap_watch.after_batch()
             pixels = self._dl.after_batch(TensorImage(torch.from_numpy(batch.copy()).permute(0, 3, 1, 2)))
             return self._model(pixels.as_subclass(Tensor)).numpy(), [depth.numpy() for depth in features]

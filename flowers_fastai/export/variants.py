@@ -79,7 +79,9 @@ def quantise(content: bytes, photos: PhotoSet) -> bytes:
 
 def check_quantised(original: bytes, quantised: bytes, photos: PhotoSet) -> tuple[float, float]:
     """Validation accuracy before and after. Refuses a result that does worse."""
-    before, after = (evaluate_photos(OnnxClassifier(c), photos.split("valid"))[0] for c in (original, quantised))
+    before, after = (
+        evaluate_photos(OnnxClassifier(c), photos.split("valid") or photos.photos)[0] for c in (original, quantised)
+    )
     for what, old, new, sign, limit in (
         ("accuracy", before.accuracy, after.accuracy, -1, _MAX_ACCURACY_LOSS),
         ("the share marked unknown", before.unknown_rate, after.unknown_rate, 1, _MAX_UNKNOWN_GAIN),

@@ -26,8 +26,9 @@ from ..photos.decoding import PhotoSource
 from ..support.errors import FlowersError, UsageError
 from ..support.files import write_file
 from ..training.callbacks import is_real_fit
+from ..training.extractor import Pipeline, normalised
 from .graph import FEATURES, OPSET, WRAPPER, wrap
-from .trained_model import Pipeline, TrainedModel, normalised
+from .trained_model import TrainedModel
 
 CHECKED_PHOTOS = 8
 _LOG_TOLERANCE = 0.02

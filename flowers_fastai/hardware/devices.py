@@ -106,6 +106,7 @@ def arithmetic(device: torch.device, precision: str, accelerate: bool = True) ->
 
 
 def describe_device(device: torch.device) -> str:
+    """Such as "CPU, 2 threads"."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU, {counted(torch.get_num_threads(), 'thread')}" if device.type == "cpu" else "Apple GPU"

@@ -28,5 +28,6 @@ def evaluate_photos(classifier: Classifier, photos: Sequence[Photo]) -> tuple[Sc
     if not rows:
         raise FlowersError(f'None of the {len(photos)} photos can be read, such as "{photos[0].path}".')
     probabilities, unknown, labels, paths = zip(*rows, strict=True)
-    targets = task.targets(labels)
-    return score(task, np.stack(probabilities), classifier.thresholds, np.array(unknown), targets, paths), unreadable
+    stated = np.stack(probabilities)
+    answers, targets = task.decide(stated, classifier.thresholds), task.targets(labels)
+    return score(task, stated, answers, np.array(unknown), targets, paths), unreadable

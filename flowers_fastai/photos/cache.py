@@ -66,6 +66,7 @@ def cache_sizes() -> dict[str, int]:
 
 
 def clear_caches() -> None:
+    """Deletes every entry of ours."""
     for kind in KINDS:
         for entry in list(_entries(kind)):
             _remove(entry)

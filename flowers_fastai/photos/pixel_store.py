@@ -35,6 +35,10 @@ def _hash(path: str, *identity: int) -> str:
     return sha256_of(path)
 
 
+def _key(path: Path, form: str) -> str:
+    return hashlib.sha256(f"{_FORMAT} {PIL.__version__} {form} {content_hash(path)}".encode()).hexdigest()[:32]
+
+
 def _checksum(key: str, pixels: Pixels) -> int:
     return zlib.crc32(np.ascontiguousarray(pixels).data, zlib.crc32(f"{key} {pixels.shape}".encode()))
 
@@ -44,6 +48,7 @@ class PixelStore:
 
     def __init__(self, cap_gb: float = 20.0) -> None:
         self._folder, self._room = cache_dir("pixels"), 0
+        self._asked: dict[tuple[Path, str], str] = {}
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             # The run needs the disk more than the cache does.
@@ -51,19 +56,29 @@ class PixelStore:
 
     def get(self, path: Path, form: str, make: Callable[[Path], Pixels]) -> Pixels:
         """`make(path)`, where `form` says everything that `make` depends on."""
-        digest = content_hash(path)
-        key = hashlib.sha256(f"{_FORMAT} {PIL.__version__} {form} {digest}".encode()).hexdigest()[:32]
-        entry = self._folder / key[:2] / key[2:]
+        if (pixels := self.find(path, form)) is None:
+            self.put(path, form, pixels := make(path))
+        return pixels
+
+    def find(self, path: Path, form: str) -> Pixels | None:
+        """None if it is not stored, or is damaged."""
+        key = self._asked[path, form] = _key(path, form)
         with suppress(OSError, ValueError, struct.error):
-            stored = entry.read_bytes()
+            stored = self._entry(key).read_bytes()
             checksum, height, width = PIXELS_HEADER.unpack_from(stored)
             pixels = np.frombuffer(stored, np.uint8, offset=PIXELS_HEADER.size).reshape(height, width, 3)
             if checksum == _checksum(key, pixels):
+                self._asked.pop((path, form), None)
                 return pixels
-        pixels = make(path)
-        if self._room > pixels.nbytes and content_hash(path) == digest:
+        return None
+
+    def put(self, path: Path, form: str, pixels: Pixels) -> None:
+        """Stores what `find` did not find, if there is room and the file has not changed since."""
+        if self._asked.pop((path, form), None) == (key := _key(path, form)) and self._room > pixels.nbytes:
             self._room -= pixels.nbytes
             header = PIXELS_HEADER.pack(_checksum(key, pixels), *pixels.shape[:2])
             with suppress(OSError):
-                write_file(entry, header + pixels.tobytes(), durable=False)
-        return pixels
+                write_file(self._entry(key), header + pixels.tobytes(), durable=False)
+
+    def _entry(self, key: str) -> Path:
+        return self._folder / key[:2] / key[2:]

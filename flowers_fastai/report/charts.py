@@ -9,19 +9,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..runs.records import STAGES, TITLES, DataRecord, Epoch, Metrics, SearchRecord
+from ..runs.records import FEATURE_EXTRACT, FINETUNED, STAGES, TITLES, DataRecord, Epoch, Metrics, SearchRecord
 from ..tasks.measures import METRIC_TITLES, Metric, validation_score
 from ..tasks.scores import Scores
 from .findings import search_axis, worst_classes
 
 _BLUE, _ORANGE, _GREEN = "#4c78a8", "#e07b39", "#3f9b6b"
-COLOURS = dict(zip(STAGES, (_BLUE, _ORANGE, _GREEN), strict=True))
+COLOURS = dict.fromkeys(STAGES, _GREEN) | {FEATURE_EXTRACT: _BLUE, FINETUNED: _ORANGE}
 _GREY = "#9aa0a6"
 _MAX_NAMED_CLASSES = 20
 Logs = Mapping[str, Sequence[Epoch]]
 
 
 def all_charts(metrics: Metrics, logs: Logs) -> dict[str, bytes]:
+    """Each chart that the run has figures for, as PNG, by name."""
     figures = {"class_balance": class_balance(metrics.data, metrics.classes)}
     if logs:
         figures |= {"accuracy": accuracy_curves(logs, metrics.metric), "loss": loss_curves(logs)}
@@ -61,6 +62,7 @@ def _short(names: Sequence[str]) -> list[str]:
 
 
 def accuracy_curves(logs: Logs, metric: Metric) -> Figure:
+    """The metric on validation, by epoch and stage."""
     figure, (axis,) = _axes()
     for stage, epochs in logs.items():
         accuracy = [validation_score(epoch, metric) for epoch in epochs]
@@ -72,6 +74,7 @@ def accuracy_curves(logs: Logs, metric: Metric) -> Figure:
 
 
 def loss_curves(logs: Logs) -> Figure:
+    """Training and validation loss, in a panel for each stage."""
     figure, axes = _axes(len(logs), width=max(6.4, 3.2 * len(logs)))
     for axis, (stage, epochs) in zip(axes, logs.items(), strict=True):
         numbers = [epoch.epoch for epoch in epochs]
@@ -84,6 +87,7 @@ def loss_curves(logs: Logs) -> Figure:
 
 
 def class_balance(data: DataRecord, classes: Sequence[str]) -> Figure:
+    """The photos of each class, stacked by split."""
     figure, (axis,) = _axes()
     counts = np.array(list(data.counts.values()))
     order = np.argsort(-counts.sum(axis=0), kind="stable")
@@ -102,6 +106,7 @@ def class_balance(data: DataRecord, classes: Sequence[str]) -> Figure:
 
 
 def reliability(scores: Scores) -> Figure:
+    """The share of right answers against their stated confidence."""
     figure, (axis,) = _axes()
     confidence, accuracy, images = np.array(scores.reliability).T
     axis.plot((0, 1), (0, 1), "--", color=_GREY, label="perfectly calibrated")
@@ -117,6 +122,7 @@ def reliability(scores: Scores) -> Figure:
 
 
 def bars(shares: Mapping[str, float], title: str) -> Figure:
+    """A labelled bar for each share."""
     figure, (axis,) = _axes()
     drawn = axis.barh(range(len(shares)), list(shares.values()), color=_BLUE, height=0.6)
     axis.bar_label(drawn, fmt="{:.0%}", padding=3)
@@ -128,6 +134,7 @@ def bars(shares: Mapping[str, float], title: str) -> Figure:
 
 
 def search_history(search: SearchRecord) -> Figure:
+    """Each trial's value, and the best so far."""
     figure, (axis,) = _axes()
     for state, colour, marker in (("complete", _GREEN, "o"), ("pruned", _GREY, "x")):
         if points := [(t.number, t.value) for t in search.trials if t.state == state and t.value is not None]:

@@ -17,7 +17,8 @@ _OVERFIT_RISE = 0.05
 
 def aim_of(metrics: Metrics) -> str:
     """What the run's choices were made for, and on uneven classes what the other way would be."""
-    aim, counts = f"{METRIC_TITLES[metrics.metric]} on validation", metrics.data.counts["train"]
+    judge = "in cross-validation" if metrics.data.folds else "on validation"
+    aim, counts = f"{METRIC_TITLES[metrics.metric]} {judge}", metrics.data.counts["train"]
     if metrics.multi_label or not are_uneven(counts):
         return f"{aim}."
     if metrics.metric == "accuracy":
@@ -26,6 +27,7 @@ def aim_of(metrics: Metrics) -> str:
 
 
 def worst_classes(scores: Scores, top: int = 10) -> list[ClassRow]:
+    """Those with a missed photo, the lowest recall first."""
     missed = [row for row in scores.per_class if row.recall is not None and row.recall < 1]
     return sorted(missed, key=lambda row: row.recall or 0)[:top]
 

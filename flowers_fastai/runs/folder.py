@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..datasets.photo_set import SPLITS, PhotoSet
+from ..datasets.scan import typical_side
 from ..datasets.seen import SeenPhotos
 from ..photos.pixel_store import PixelStore
 from ..settings.checking import make_settings
@@ -142,6 +143,7 @@ class RunFolder:
         data = DataRecord(
             name=photos.name, fingerprint=photos.fingerprint(), unreadable=photos.unreadable, notes=photos.notes,
             counts={split: photos.counts(split) for split in SPLITS}, reading=photos.reading, caveat=photos.caveat,
+            short_side=typical_side(photos), folds=len(set(photos.folds)) or None,
             photos={split: len(photos.split(split)) for split in SPLITS},
         )  # fmt: skip
         metrics = Metrics(

@@ -1,5 +1,6 @@
 """Decides whether a training command begins a run, continues it or replaces it."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from ..support.wording import counted
 from .folder import RunFolder
 from .format_1 import FORMER_DEFAULTS
 from .locking import discard, locked, replacement_of, swap_in
-from .records import REFIT, STAGES
+from .records import NO_TIME, REFIT, STAGES
 
 
 class OpenRun(NamedTuple):
@@ -114,6 +115,8 @@ def _take_up(run: OpenRun) -> OpenRun:
     check_same_photos(folder, photos)
     if "refit" in changes:
         folder.update(finished=False)
+    if (settings.minutes or 0) > (folder.metrics.minutes or math.inf) and NO_TIME in folder.metrics.skipped.values():
+        folder.update(finished=False, skipped={})
     if changes:
         folder.write_settings(saved.model_copy(update={name: getattr(settings, name) for name in changes}))
     with suppress(FlowersError):

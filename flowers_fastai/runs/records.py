@@ -19,9 +19,16 @@ FEATURE_EXTRACT, FINETUNED, SEARCH, BEST_OPTUNA, REFIT = (
     "best_optuna",
     "refit",
 )
-STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
+SMALL_HEAD, WHOLE_HEAD, DEEPER, LARGE_HEAD = "small_head", "whole_head", "finetuned_deeper", "large_head"
+BY_HAND_STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
+STAGES = (SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, BEST_OPTUNA)
 """Those that validation chooses among, in their order."""
+NO_TIME = "there was no time for it"
 TITLES = {
+    SMALL_HEAD: "First head",
+    WHOLE_HEAD: "Head on whole photos",
+    DEEPER: "Deeper fine-tuning",
+    LARGE_HEAD: "Head on a larger backbone",
     FEATURE_EXTRACT: "Feature extraction",
     FINETUNED: "Fine-tuning",
     SEARCH: "Search",
@@ -69,6 +76,10 @@ class StageRecord(BaseModel):
     model: ModelRecord | None = None
     valid: Scores | None = None
     history: list[Epoch] = []
+    summary: str = ""
+    """What was tried, in words."""
+    mirrored: float | None = None
+    """The run's metric on mirrored validation photos, if that was tried."""
 
 
 class RefitRecord(BaseModel):
@@ -107,6 +118,10 @@ class DataRecord(BaseModel):
     notes: list[str]
     reading: list[str] = []
     caveat: str | None = None
+    short_side: int | None = None
+    """Of a typical photo, in pixels."""
+    folds: int | None = None
+    """For a run that is cross-validated, and has no validation or test split."""
 
 
 class Metrics(BaseModel):
@@ -126,6 +141,10 @@ class Metrics(BaseModel):
     stages: dict[str, StageRecord] = {}
     skipped: dict[str, str] = {}
     """Why, for each step of the plan that left no model."""
+    minutes: float | None = None
+    """The most that a command has given to the preset auto."""
+    epochs_allowed: dict[str, int] = {}
+    """What time allowed each stage when it began. A resumed stage keeps it."""
     refit: RefitRecord | None = None
     refitted: bool = False
     """model.onnx and `test` are of the chosen stage's refit. `valid` is always of the stage itself."""
@@ -145,7 +164,7 @@ class Metrics(BaseModel):
 
     def best_model(self) -> str:
         """The name of the best stage, or of its refit."""
-        return REFIT if self.refit else self.best_stage()
+        return REFIT if self.refit and self.refit.stage == self.best_stage() else self.best_stage()
 
     @property
     def published(self) -> str | None:
@@ -161,4 +180,6 @@ class Metrics(BaseModel):
         return self.refit.stage if self.refit and model == REFIT else model
 
     def has_done(self, step: str) -> bool:
-        return step in self.models or step in self.skipped or (step == SEARCH and self.search is not None)
+        """A refit is due again when more minutes have brought a better stage."""
+        has_result = {SEARCH: self.search is not None, REFIT: bool(self.refit) and self.best_model() == REFIT}
+        return step in self.skipped or has_result.get(step, step in self.stages)

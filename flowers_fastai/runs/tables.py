@@ -12,6 +12,8 @@ from .records import Epoch
 
 
 def photos_to_csv(photos: PhotoSet) -> str:
+    """splits.csv. Several labels are a JSON list."""
+
     def labels(photo: Photo) -> str:
         return json.dumps(photo.labels, ensure_ascii=False) if photos.multi_label else to_cell(photo.label)
 
@@ -20,6 +22,8 @@ def photos_to_csv(photos: PhotoSet) -> str:
 
 
 def photos_from_csv(content: bytes) -> list[Photo]:
+    """From splits.csv."""
+
     def labels(row: dict[str, str]) -> tuple[str, ...]:
         return tuple(json.loads(row["labels"])) if "labels" in row else (from_cell(row["label"]),)
 
@@ -41,11 +45,13 @@ def splits_from_csv(content: bytes) -> dict[str, Split]:
 
 
 def epochs_to_csv(epochs: Sequence[Epoch]) -> str:
+    """A stage's log, without the columns that its task does not fill."""
     columns = [name for name in Epoch._fields if not epochs or getattr(epochs[0], name) is not None]
     return _to_csv(columns, [epoch[: len(columns)] for epoch in epochs])
 
 
 def epochs_from_csv(content: bytes) -> list[Epoch]:
+    """From a stage's log."""
     try:
         return [Epoch(int(row.pop("epoch")), **{k: float(v) for k, v in row.items()}) for row in _rows(content)]
     except (KeyError, TypeError) as error:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .presets import PRESETS
 
-Preset = Literal["default", "tutorial", "quick", "best", "demo"]
+Preset = Literal["auto", "default", "full", "tutorial", "quick", "best", "demo"]
 Schedule = Literal["one_cycle", "cosine", "constant"]
 Optimizer = Literal["adam", "adamw", "sgd", "rmsprop"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
@@ -109,6 +109,7 @@ class SearchSettings(BaseModel):
 class MachineSettings(BaseModel):
     """Machine"""
 
+    minutes: float | None = _setting(None, "The preset auto's limit on the whole command; 10 if unset.", gt=0)
     exports_dir: Path = _setting(Path("exports"), "Where run folders go.")
     out: Path | None = _setting(None, "The run folder; named after data, backbone and preset if unset.")
     device: str = _setting("auto", "auto, cpu, mps, cuda or cuda:N.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
@@ -121,6 +122,12 @@ class MachineSettings(BaseModel):
 SECTIONS = (DataSettings, ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings, MachineSettings)
 MODEL_SHAPE = {"backbone", "image_size", "resize"}
 """What saved weights depend on."""
+RECIPE = {
+    name
+    for section in (ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings)
+    for name in section.model_fields
+} - {"from_run", "seed", "batch_size"}
+"""The model and how it is trained: what the preset auto chooses."""
 PLACES = {"data", "data_dir", "exports_dir", "out", "from_run", "weights"}
 """The settings that name a file or a folder."""
 
@@ -129,7 +136,8 @@ class Experiment(SearchSettings, TrainingSettings, AugmentationSettings, ModelSe
     """What a run is, on whatever machine it trains."""
 
     preset: Preset = _setting(
-        "default", "default, tutorial, quick, best or demo: other defaults for the settings below."
+        "default",
+        "auto, full, tutorial, quick, best or demo. Your own data gets auto, unless you set a model or a recipe.",
     )
 
     def differences(self, other: "Experiment") -> dict[str, str]:

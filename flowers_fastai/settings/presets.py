@@ -3,7 +3,10 @@
 from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
+    # Its first step. workflow/ladder.py has the others.
+    "auto": {"backbone": "dinov2", "image_size": 112, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
     "default": {},
+    "full": {},
     "tutorial": {
         "batch_size": 32, "zoom": 3.54, "colour": 0.2, "views": 0, "label_smoothing": 0.0,
         "optimizer": "adam", "weight_decay": 0.0, "head_lr": 1e-3, "head_schedule": "constant",

@@ -17,6 +17,7 @@ Forward = Callable[..., Tensor]
 
 
 def has_graphs(device: torch.device) -> bool:
+    """Whether a step can be captured there."""
     return device.type == "cuda"
 
 

@@ -2,8 +2,11 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class FlowersError(Exception):
@@ -47,6 +50,14 @@ def plain_out_of_memory() -> Iterator[None]:
         if is_out_of_memory(error) and not isinstance(error, OutOfMemory):
             raise OutOfMemory from error
         raise
+
+
+def named(read: Callable[[Any], T], photo: object) -> T:
+    """`read(photo)`, with the file's name in a `PhotoError`."""
+    try:
+        return read(photo)
+    except PhotoError as error:
+        raise error.about(photo) from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

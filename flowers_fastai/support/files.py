@@ -77,9 +77,6 @@ def is_inside(name: str) -> bool:
 
 
 def sha256_of(path: str | Path) -> str:
+    """Of a file's bytes, in hex."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

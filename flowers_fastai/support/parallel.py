@@ -29,6 +29,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 64) 
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` items; the last may be shorter."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

@@ -5,8 +5,10 @@ _SPECIAL = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def to_cell(text: str) -> str:
+    """With a leading apostrophe, if a spreadsheet would run it."""
     return f"'{text}" if text.startswith(_SPECIAL) else text
 
 
 def from_cell(cell: str) -> str:
+    """Undoes `to_cell`."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_SPECIAL) else cell

@@ -19,10 +19,12 @@ def say(text: str = "") -> None:
 
 
 def percent(share: float | None) -> str:
+    """Such as "94.0%", or a dash for None."""
     return "-" if share is None else f"{share:.1%}"
 
 
 def duration(seconds: float) -> str:
+    """Such as "40 s", "5 min" or "1.8 h"."""
     if seconds < 100:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
@@ -36,6 +38,10 @@ class Tracker:
         self._done = dict.fromkeys(expected, 0.0)
         self._began = self._last_line = time.monotonic()
         self._task = bar.add_task("", total=1, left="") if bar else None
+
+    def expect(self, phase: str, seconds: float) -> None:
+        """Adds a phase that was not known at the start."""
+        self._expected = {**self._expected, phase: seconds}
 
     def skip(self, *phases: str) -> None:
         self._expected = {phase: seconds for phase, seconds in self._expected.items() if phase not in phases}
@@ -56,6 +62,7 @@ class Tracker:
 
 @contextmanager
 def tracking(expected: Mapping[str, float]) -> Iterator[Tracker]:
+    """Shows progress through phases, given the seconds that each should take."""
     if not sys.stderr.isatty():
         yield Tracker(expected)
         return

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Flags, Floats
 from .task import Targets, Task
-from .unknown import UnknownCheck
+from .unknown import Folds, UnknownCheck
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,19 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, task: Task, logits: Floats, targets: Targets, features: Sequence[Floats], training: Sequence[Floats]
+        cls,
+        task: Task,
+        logits: Floats,
+        targets: Targets,
+        features: Sequence[Floats],
+        training: Sequence[Floats],
+        folds: Folds = None,
     ) -> "Calibration":
         """From validation photos' logits, targets and features, and training photos' features."""
         smoothing = 1 / (len(targets) + 2)
         scale, bias = task.fit_scaling(logits.astype(np.float64), targets, smoothing)
         probabilities = task.probabilities(logits * scale + bias, smoothing)
-        unknown = UnknownCheck.fit(task.confidence(probabilities), features, training)
+        unknown = UnknownCheck.fit(task.confidence(probabilities), features, training, folds)
         return cls(scale.tolist(), bias.tolist(), smoothing, task.fit_thresholds(probabilities, targets), unknown)
 
     def probabilities(self, task: Task, logits: Floats) -> Floats:

@@ -28,6 +28,11 @@ class OneLabel(Task):
     def activate(self, logits: Floats) -> Floats:
         return softmax(logits)
 
+    def losses(self, logits: Floats, targets: Targets) -> Floats:
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        losses: Floats = np.log(np.exp(shifted).sum(axis=1)) - shifted[targets]
+        return losses
+
     def fit_scaling(self, logits: Floats, targets: Targets, smoothing: float) -> tuple[Floats, Floats]:
         """One temperature. On uneven classes, also a bias that makes each as likely as it is in validation.
 

@@ -53,13 +53,16 @@ class Scores(BaseModel):
     f1: float | None = None
     """The mean over the classes that have photos."""
     mean_average_precision: float | None = None
+    folds: int | None = None
+    """If cross-validated: each answer is of a model that was fitted, chosen and calibrated without the photo."""
 
     @property
     def headline(self) -> str:
         """The main figure, by name."""
+        photos = counted(self.images, "photo") + (f", cross-validated in {self.folds} folds" if self.folds else "")
         if self.mean_average_precision is None:
-            return f"accuracy {self.accuracy:.1%} on {counted(self.images, 'photo')}"
-        return f"mean average precision {self.mean_average_precision:.1%} on {counted(self.images, 'photo')}"
+            return f"accuracy {self.accuracy:.1%} on {photos}"
+        return f"mean average precision {self.mean_average_precision:.1%} on {photos}"
 
     def __str__(self) -> str:
         interval = "(95% interval {:.1%} to {:.1%})".format(*self.accuracy_interval)
@@ -75,13 +78,12 @@ class Scores(BaseModel):
 def score(
     task: Task,
     probabilities: Floats,
-    thresholds: Sequence[float],
+    answers: Targets,
     unknown: Flags,
     targets: Targets,
     paths: Sequence[str],
 ) -> Scores:
     """The report on a model's outputs for the photos at `paths`."""
-    answers = task.decide(probabilities, thresholds)
     confusion, (stated, came_true) = (
         Confusion(task.classes, answers, targets),
         task.claims(probabilities, answers, targets),

@@ -27,6 +27,10 @@ class SeveralLabels(Task):
     def activate(self, logits: Floats) -> Floats:
         return sigmoid(logits)
 
+    def losses(self, logits: Floats, targets: Targets) -> Floats:
+        losses: Floats = (np.logaddexp(0, logits) - targets * logits).sum(axis=1)
+        return losses
+
     def fit_scaling(self, logits: Floats, targets: Targets, smoothing: float) -> tuple[Floats, Floats]:
         """Platt scaling for each class. A class with few photos stays near the scaling that all share."""
         from scipy.optimize import minimize

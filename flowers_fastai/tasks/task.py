@@ -47,6 +47,10 @@ class Task(ABC):
     def activate(self, logits: Floats) -> Floats: ...
 
     @abstractmethod
+    def losses(self, logits: Floats, targets: Targets) -> Floats:
+        """Each photo's cross-entropy. Its gradient is `activate(logits) - targets`."""
+
+    @abstractmethod
     def fit_scaling(self, logits: Floats, targets: Targets, smoothing: float) -> tuple[Floats, Floats]:
         """The scale and the bias of the logits that make the probabilities true on these photos."""
 
@@ -82,6 +86,10 @@ class Task(ABC):
 
     def probabilities(self, logits: Floats, smoothing: float = 0.0) -> Floats:
         return (1 - smoothing) * self.activate(logits) + smoothing / self.outcomes
+
+    def score_of(self, probabilities: Floats, targets: Targets, thresholds: Sequence[float] = (0.5,)) -> float:
+        """The task's metric."""
+        return float(getattr(self.measure(probabilities, self.decide(probabilities, thresholds), targets), self.metric))
 
     def targets(self, labels: Iterable[Iterable[str]]) -> Targets:
         """From each photo's labels."""

@@ -243,5 +243,11 @@ class TransferLearner(Learner):
             self.task, self.model.calibration = make_task(self.dls.vocab, False), self.loss_func.calibration
 
 
+def drop_prefix_cache(dls: DataLoaders) -> None:
+    """Frees the activations that Learners on these loaders have stored."""
+    if cache := _caches.pop(dls.train, None):
+        cache.tables.clear()
+
+
 def _print_epoch(row: Sequence[Any]) -> None:
     print("  ".join(f"{value:.4f}" if isinstance(value, float) else str(value) for value in row))

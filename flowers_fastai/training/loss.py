@@ -8,6 +8,7 @@ from ..tasks.task import Task
 
 
 def loss_for(task: Task, label_smoothing: float) -> nn.Module:
+    """With the `activation` and `decodes` that fastai asks a loss for."""
     loss = {"Softmax": BalancedCrossEntropy, "Sigmoid": BalancedBinaryCrossEntropy}[task.activation]
     return loss(task, label_smoothing)
 

@@ -19,7 +19,7 @@ from ..tasks.calibration import Calibration
 from ..tasks.task import Targets, Task
 from .learner import TransferLearner
 
-_KNOWN_PHOTOS = 2048
+KNOWN_PHOTOS = 2048
 _KNOWN_PER_CLASS = 5
 
 
@@ -29,9 +29,8 @@ class Outputs(NamedTuple):
     targets: Targets
 
 
-@contextmanager
-def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
-    """Holds, after each forward pass, what the last linear layer was given and, in our networks, what layer4 was.
+def watched_modules(model: nn.Module) -> list[nn.Module]:
+    """Those whose inputs are a photo's features: the last linear layer and, in our networks, layer4.
 
     Fine-tuning teaches the last features to place every photo in some class. Those before layer4 stay general.
     """
@@ -40,9 +39,14 @@ def watching_features(model: nn.Module) -> Iterator[list[Tensor]]:
         raise FlowersError(
             f"The export needs a model that ends in a linear layer, and {type(model).__name__} has none."
         )
-    watched: list[nn.Module] = [linear[-1]]
     if isinstance(model, Network) and (middle := _middle(model)):
-        watched.append(model.sequence[middle])
+        return [linear[-1], model.sequence[middle]]
+    return [linear[-1]]
+
+
+@contextmanager
+def watching_features(watched: list[nn.Module]) -> Iterator[list[Tensor]]:
+    """Holds, after each forward pass, a feature vector for each photo and each of the `watched_modules`."""
     seen = [torch.empty(0)] * len(watched)
 
     def keep(depth: int, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -67,7 +71,7 @@ def model_outputs(learn: Any, dl: Any, reused: bool = False) -> Outputs:
     is_ours = isinstance(learn, TransferLearner)
     entry_block, batches = learn.batches_of(dl, reused=reused, latest=_middle(learn.model)) if is_ours else (0, dl)
     rows = []
-    with learn.fast_memory() if is_ours else nullcontext(), watching_features(learn.model) as features:
+    with learn.fast_memory() if is_ours else nullcontext(), watching_features(watched_modules(learn.model)) as features:
         for x, y in batches:
             x = x.as_subclass(Tensor).to(next(learn.model.parameters()).device)
             logits = learn.logits(x, entry_block) if is_ours else learn.model(x)
@@ -77,28 +81,29 @@ def model_outputs(learn: Any, dl: Any, reused: bool = False) -> Outputs:
     return Outputs(all_logits, depths, targets)
 
 
-def calibrate(learn: Any, task: Task, valid: Outputs | None = None) -> Calibration:
+def calibrate(learn: Any, task: Task, valid: Outputs | None = None, known: int = KNOWN_PHOTOS) -> Calibration:
     """From the validation photos, whose outputs may be given."""
     if not len(learn.dls.valid_ds):
         raise FlowersError("Calibration needs validation photos, and these loaders have none.")
     valid = valid or model_outputs(learn, learn.dls.valid)
     if not np.isfinite(valid.logits).all():
         raise FlowersError("The model's outputs are not finite: its training diverged. Lower the learning rate.")
-    return Calibration.fit(task, valid.logits, valid.targets, valid.features, known_features(learn))
+    return Calibration.fit(task, valid.logits, valid.targets, valid.features, known_features(learn, known))
 
 
-def known_features(learn: Any) -> list[Floats]:
-    """What a new photo is compared with, to tell whether it is unknown."""
-    return model_outputs(learn, _known_photos(learn.dls), reused=True).features
+def known_features(learn: Any, most: int = KNOWN_PHOTOS) -> list[Floats]:
+    """What a new photo is compared with, to tell whether it is unknown: training photos as validation sees them."""
+    items, chosen = (
+        learn.dls.train_ds.items,
+        known_positions(targets_in(learn.dls.train_ds, len(learn.dls.vocab)), most),
+    )
+    items = items.iloc[chosen] if hasattr(items, "iloc") else [items[index] for index in chosen]
+    return model_outputs(learn, learn.dls.test_dl(items, rm_type_tfms=0, with_labels=True), reused=True).features
 
 
-def _known_photos(dls: Any) -> Any:
-    """Training photos as validation sees them, evenly from each class."""
-    targets = targets_in(dls.train_ds, len(dls.vocab))
+def known_positions(targets: Targets, most: int = KNOWN_PHOTOS) -> list[int]:
+    """Evenly from each class: `most` photos, or five a class if that is more."""
     by_class = [np.flatnonzero(column) for column in (*targets.T, ~targets.any(axis=1)) if column.any()]
     shuffled = (np.random.default_rng(0).permutation(indices).tolist() for indices in by_class)
     in_turn = dict.fromkeys(index for index in chain.from_iterable(zip_longest(*shuffled)) if index is not None)
-    chosen = sorted(list(in_turn)[: max(_KNOWN_PHOTOS, _KNOWN_PER_CLASS * len(by_class))])
-    items = dls.train_ds.items
-    items = items.iloc[chosen] if hasattr(items, "iloc") else [items[index] for index in chosen]
-    return dls.test_dl(items, rm_type_tfms=0, with_labels=True)
+    return sorted(list(in_turn)[: max(most, _KNOWN_PER_CLASS * len(by_class))])

@@ -15,6 +15,7 @@ from flowers_fastai.viewer import widgets
 
 
 def try_photos(run: Path) -> None:
+    """The uploader, and the answer for each upload or for the chosen sample."""
     model, _ = core.load_model(run)
     uploads = st.file_uploader(
         "Upload one photo or several", accept_multiple_files=True, on_change=choose, args=(None,)
@@ -38,6 +39,7 @@ def try_photos(run: Path) -> None:
 
 
 def offer_samples(run: Path) -> None:
+    """A row of held-out photos to click."""
     with st.container(horizontal=True):
         for number, sample in enumerate(core.get_samples(run), 1):
             if small := thumbnail(sample, 200):
@@ -47,6 +49,7 @@ def offer_samples(run: Path) -> None:
 
 
 def choose(sample: tuple[Path, Path] | None) -> None:
+    """Remembers a run's clicked sample. None forgets it."""
     st.session_state["sample"] = sample
 
 
@@ -65,6 +68,7 @@ def pick_run(runs: list[Path]) -> Path:
 
 
 def show_mistakes(run: Path) -> None:
+    """The most confused pairs, with a photo of each side."""
     if not (scored := core.get_scores(run)):
         st.info("This model has not been scored, so its mistakes are not known.")
     elif not (pairs := core.get_top_confused_pairs(run)):
@@ -83,6 +87,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def show_training(run: Path) -> None:
+    """The tabs below the photos."""
     training, confusion, search = st.tabs(["Training", "Confused pairs", "Search"])
     with training:
         for problem in core.get_log_problems(run):

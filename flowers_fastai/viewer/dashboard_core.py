@@ -60,6 +60,7 @@ def get_training_comparison(run: RunArgument = None) -> dict[str, list[float]]:
 
 
 def curve_metric(metrics: Metrics) -> Metric:
+    """What `get_training_comparison` gives for this run."""
     return metrics.metric if metrics.multi_label else "accuracy"
 
 
@@ -100,6 +101,7 @@ def get_pair_examples(run: RunArgument = None) -> list[tuple[Path, Path | None]]
 
 
 def get_search(run: RunArgument = None) -> SearchRecord | None:
+    """The Optuna search's result, if the run has one."""
     metrics = get_metrics(run)
     return metrics.search if metrics else None
 

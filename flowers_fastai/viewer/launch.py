@@ -6,6 +6,7 @@ from ..support.errors import UsageError
 
 
 def launch(model: Path | None, host: str, port: int | None) -> None:
+    """Runs Streamlit until it is stopped."""
     from streamlit.web.cli import main
 
     if model and not model.exists():

@@ -29,14 +29,17 @@ _BAR = Markup('<div class="track"><div class="bar" style="width: {:.1%}"></div><
 
 
 def html(template: str, *values: object) -> None:
+    """Shows the template with its values escaped."""
     st.html(Markup(template).format(*values))
 
 
 def note(text: object) -> None:
+    """A highlighted line."""
     html('<div class="note">{}</div>', text)
 
 
 def soft(text: object) -> None:
+    """A small, pale line."""
     html('<div class="soft">{}</div>', text)
 
 
@@ -59,12 +62,14 @@ def _bars(shares: Mapping[str, float]) -> Markup:
 
 
 def answer(prediction: Prediction) -> None:
+    """A bar for each label."""
     if prediction.unknown:
         note("Unknown: this photo is probably none of the model's classes. The nearest are:")
     html('<div class="answer">{}</div>', _bars(dict(prediction)) or "No label applies.")
 
 
 def curves(accuracies: Mapping[str, list[float]], metric: Metric) -> None:
+    """Each stage's validation score, by epoch."""
     if not accuracies:
         st.info("There are no training curves for this model.")
         return
@@ -101,6 +106,7 @@ def confused_pair(pair: tuple[str, str, int], photos: tuple[Path, Path | None]) 
 
 
 def search(found: SearchRecord | None) -> None:
+    """The best parameters, their importance, and each trial."""
     if not found:
         st.info("This run has no search results.")
         return

@@ -4,14 +4,15 @@ import shlex
 import shutil
 
 from ..backbones.build import remarks_on
-from ..backbones.catalogue import preprocessing_for
-from ..hardware.devices import describe_device
+from ..hardware.devices import describe_device, pick_device, pick_precision
 from ..report.findings import aim_of
 from ..runs.folder import RunFolder
-from ..runs.records import TITLES
+from ..runs.records import NO_TIME, TITLES
 from ..support.errors import FlowersError
 from ..support.terminal import duration, say
-from .plan import Stage
+from .bench import Bench
+from .budget import DEFAULT_MINUTES, Budget
+from .steps import Stage
 from .trainer import TEST, Trainer
 
 _LONG_SECONDS = 15 * 60
@@ -32,25 +33,46 @@ def check_disk(trainer: Trainer) -> None:
 
 def announce_plan(trainer: Trainer, place: RunFolder) -> dict[str, float]:
     """Prints the plan of the run that will lie at `place`. Returns the expected seconds of each phase that is left."""
-    settings, learn, metrics = trainer.settings, trainer.learner(), trainer.folder.metrics
-    device, size = describe_device(trainer.dls.device), preprocessing_for(settings).size
-    say(f"Model   {settings.backbone} at {size} px, on {device}, in {learn.precision}")
-    for remark in remarks_on(settings.backbone, learn.model):
+    settings, metrics = trainer.settings, trainer.folder.metrics
+    bench, device = trainer.bench(settings), pick_device(settings.device)
+    model = settings.backbone if trainer.budget else f"{settings.backbone} at {bench.preprocessing.size} px"
+    precision = pick_precision(device, settings.precision, settings.accelerate)
+    say(f"Model   {model}, on {describe_device(device)}, in {precision}")
+    for remark in remarks_on(settings.backbone, bench.network):
         say(f"        {remark}")
     say(f"Aim     {aim_of(metrics)}")
     say(f"Run     {place.path}{' (continuing)' if metrics.stages or trainer.folder.resume_points() else ''}")
     if trainer.folder.path != place.path:
         say("        The run that is there stays until this one has finished.")
+    return _announce_budget(trainer, trainer.budget) if trainer.budget else _announce_steps(trainer, bench)
+
+
+def _announce_budget(trainer: Trainer, budget: Budget) -> dict[str, float]:
+    minutes, step = trainer.settings.minutes, trainer.next_step()
+    if not trainer.photos.folds:
+        titles = ", ".join(TITLES[step.name].lower() for step in trainer.plan())
+        say(f"Plan    In turn, while validation shows something to gain and there is time: {titles}.")
+    limit = duration(60 * (minutes or DEFAULT_MINUTES))
+    least = trainer.closing_seconds() or (budget.cost(step, 0.0) if isinstance(step, Stage) else 0.0)
+    if least > budget.left:
+        say(f"Time    It cannot end within {limit}: one model, its test and its export need {duration(least)} more.")
+    else:
+        say(f"Time    at most {limit}{'' if minutes else '; --minutes sets another limit'}.")
+    return {}
+
+
+def _announce_steps(trainer: Trainer, bench: Bench) -> dict[str, float]:
+    settings, metrics, learn = trainer.settings, trainer.folder.metrics, bench.learner()
     left = {}
     for step in trainer.plan():
         line = f"Plan    {TITLES[step.name]}: {step}"
-        if isinstance(step, Stage) and not step.summary:
+        if isinstance(step, Stage) and step.recipe and not step.summary:
             learn.unfreeze_from(step.recipe.unfreeze_from)
             line += "; " + ", ".join(f"{count:,} {kind}" for kind, count in learn.parameter_counts().items())
         say(f"{line} (done)" if metrics.has_done(step.name) else line)
         if not metrics.has_done(step.name):
-            left[step.name] = trainer.estimate.seconds(step)
-    left[TEST] = trainer.estimate.test_and_export()
+            left[step.name] = bench.estimate.seconds(step)
+    left[TEST] = bench.estimate.test_and_export()
     line = f"Time    about {duration(sum(left.values()))}"
     if settings.good_enough and len(left) > 2:
         line += f", or far less if validation reaches {settings.good_enough:.1%} early"
@@ -69,6 +91,8 @@ def conclude(folder: RunFolder) -> None:
         say(f"Test:   {metrics.data.name}, {metrics.test}")
         if metrics.data.caveat:
             say(f"        {metrics.data.caveat}")
+    if metrics.minutes and NO_TIME in metrics.skipped.values():
+        say(f"More:   More time would probably help. The same command with --minutes {3 * metrics.minutes:g} goes on.")
     say(f"Report: {folder.report}")
     say(f"Next:   flowers predict {run} PHOTO")
     say(f"        flowers view {run}")

@@ -22,7 +22,7 @@ from ..runs.folder import RunFolder
 from ..runs.locking import locked
 from ..runs.logs import read_logs
 from ..runs.opening import OpenRun, begin, check_same_photos, holds_work
-from ..runs.records import STAGES, SearchRecord
+from ..runs.records import BY_HAND_STAGES, SearchRecord
 from ..searching.objectives import fingerprint
 from ..searching.studies import Objective, SharedStudy
 from ..searching.trials import run_trial, study_identity
@@ -30,7 +30,7 @@ from ..settings.fields import MODEL_SHAPE, MachineSettings, Settings
 from ..support.errors import UsageError
 from ..training.learner import TransferLearner
 from ..training.transfer import transfer_learner
-from .recording import publish, record_stage
+from .recording import publish, record_stage, validate
 from .saved_models import load_weights, shape_of
 
 
@@ -39,15 +39,15 @@ def save_stage(learn: TransferLearner, run: str | Path, stage: str) -> Run:
 
     `stage` is "feature_extract", "finetuned" or "best_optuna".
     """
-    if stage not in STAGES:
-        raise UsageError(f'There is no stage "{stage}". Stages are {", ".join(STAGES)}.')
+    if stage not in BY_HAND_STAGES:
+        raise UsageError(f'There is no stage "{stage}". Stages are {", ".join(BY_HAND_STAGES)}.')
     if not isinstance(learn, TransferLearner):
         raise UsageError("save_stage needs a Learner from transfer_learner. ExportOnnx exports any other.")
     photos = photos_of(learn.dls)
     with _opened(run, learn.settings, photos) as folder:
         if stage == folder.metrics.chosen:  # Its figures are about to be another model's.
             folder.update(finished=False, test=None)
-        record_stage(folder, stage, learn, photos.split("valid"))
+        record_stage(folder, stage, learn, validate(learn, photos.split("valid")))
         if (best := folder.metrics.best_stage()) == stage or best != folder.metrics.chosen:
             samples = Samples.of(learn.dls.valid) if best == stage else None
             publish(folder, best, photos, learn.settings, test=False, samples=samples)

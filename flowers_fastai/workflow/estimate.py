@@ -1,62 +1,79 @@
 """Expected seconds of each step of a plan, from a moment's measurement of the model on this machine."""
 
+import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import numpy as np
 import torch
 
-from ..hardware.devices import arithmetic, fast_layout
-from ..training.learner import TransferLearner
-from .plan import Search, Stage, Step
+from ..backbones.catalogue import preprocessing_for
+from ..backbones.network import Network
+from ..datasets.photo_set import SPLITS, Photo, PhotoSet
+from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
+from ..hardware.memory import keeping_freed_memory
+from ..settings.fields import Settings
+from ..support.errors import named
+from ..support.parallel import THREADS
+from .steps import Search, Stage, Step
 
 _PHOTOS = 8
 _TRAINING_COST = 3.2  # A forward pass, two for the gradients, and the update.
-_LOADING_SECONDS = 0.0015
-_EPOCH_SECONDS = 0.2
-_EXPORT_SECONDS = 10
 _TYPICAL_TRIAL_SHARE = 0.45  # Many are pruned, and half train layer4 alone.
+_EPOCH_SECONDS, _SAVING_SECONDS, _EXPORT_SECONDS = 0.2, 3, 10
+_SOLVING_SECONDS = 4e-8  # For each photo, feature and class.
+_FOLDED_SOLVINGS = 20
 
 
 class Estimate:
-    """Times each block of the Learner's model once, and works out the rest."""
+    """Times each block of the network once, and works out the rest. `count_missing` counts features not on disk."""
 
-    def __init__(self, learn: TransferLearner, size: int) -> None:
-        self._network, self._is_cached, device = learn.model, learn.settings.accelerate, learn.dls.device
-        self._train, self._valid, self._test = (len(loader.dataset) for loader in learn.dls.loaders)
-        learn.model.eval()
-        for _ in range(2):  # The first pass compiles kernels.
-            x, seconds = torch.zeros(_PHOTOS, 3, size, size, device=device).to(memory_format=fast_layout(device)), []
-            for block in learn.model.sequence:
-                began = time.perf_counter()
-                with torch.no_grad(), arithmetic(device, learn.precision, learn.settings.accelerate):
-                    x = block(x)
-                x.flatten()[0].item()  # Waits for a GPU.
-                seconds.append((time.perf_counter() - began) / _PHOTOS)
-        self._until = [_LOADING_SECONDS + total for total in accumulate(seconds, initial=0.0)]
+    def __init__(
+        self, network: Network, settings: Settings, photos: PhotoSet, count_missing: Callable[[Sequence[Photo]], int]
+    ) -> None:
+        self._network, self._is_cached, self._count_missing = network, settings.accelerate, count_missing
+        self._photos, self._train, self._valid, self._test = photos, *(photos.split(split) for split in SPLITS)
+        how, began = preprocessing_for(settings), time.perf_counter()
+        for photo in (sample := self._train[:: max(1, len(self._train) // _PHOTOS)][:_PHOTOS]):
+            named(how.crop, photo.path)
+        loading = (time.perf_counter() - began) / len(sample) / THREADS
+        self._until = list(accumulate(_time_blocks(network, settings, how.size), initial=loading))
 
     def seconds(self, step: Step) -> float:
         if isinstance(step, Search):
             return step.trials * _TYPICAL_TRIAL_SHARE * sum(self._epochs(step.trial))
-        # Calibration looks at training photos, whose frozen part later stages find in the cache.
-        calibration = 0 if step.start and not step.repeats else min(2048, self._train) * self._until[-1]
-        return sum(self._epochs(step)) + calibration
+        if not step.recipe:
+            size = len(self._train) * self._network.fc.weight.numel() * (_FOLDED_SOLVINGS if self._photos.folds else 1)
+            passes = self._count_missing(self._train + self._valid) + step.tries_mirror * len(self._valid)
+            return _SAVING_SECONDS + (1 + len(step.rivals)) * (passes * self._until[-1] + size * _SOLVING_SECONDS)
+        # Calibration looks at training photos, whose frozen part an earlier stage may have left in the cache.
+        known = 0 if self._finds_cache(step) else min(step.known_photos, len(self._train))
+        return sum(self._epochs(step)) + known * self._until[-1] + _SAVING_SECONDS
 
-    def test_and_export(self) -> float:
-        return self._test * self._until[-1] + _EXPORT_SECONDS
+    def test_and_export(self, stage: Stage | None = None) -> float:
+        """If that stage wins."""
+        photos = self._count_missing(self._test) if stage and not stage.recipe else len(self._test)
+        return photos * self._until[-1] + _EXPORT_SECONDS
 
     def share_done(self, stage: Stage) -> Callable[[float], float]:
         """From the share of a fit's batches to the share of its time."""
         passed = np.cumsum([0.0, *self._epochs(stage)])
         return lambda batches: float(np.interp(batches, np.linspace(0, 1, len(passed)), passed) / passed[-1])
 
+    def _finds_cache(self, stage: Stage) -> bool:
+        return bool(stage.start) and not stage.repeats and stage.settings.preset != "auto"
+
     def _epochs(self, stage: Stage) -> list[float]:
-        recipe = stage.recipe
-        train, valid = (self._train + self._valid, 0) if stage.repeats else (self._train, self._valid)
+        recipe, train, valid = stage.recipe, len(self._train), len(self._valid)
+        assert recipe
+        if stage.repeats:
+            train, valid = train + valid, 0
         frozen = self._until[self._network.cut(self._network.first_layer(recipe.unfreeze_from))]
-        moving = (self._until[-1] - frozen) * (_TRAINING_COST * train + valid)
-        fills_cache = not stage.start or stage.repeats
+        moving, fills_cache = (
+            (self._until[-1] - frozen) * (_TRAINING_COST * train + valid),
+            not self._finds_cache(stage),
+        )
         seconds = []
         for epoch in range(recipe.epochs):
             uncached = 0
@@ -66,3 +83,21 @@ class Estimate:
                 uncached += valid
             seconds.append(_EPOCH_SECONDS + moving + frozen * uncached)
         return seconds
+
+
+@torch.no_grad()
+def _time_blocks(network: Network, settings: Settings, size: int) -> list[float]:
+    """Seconds a photo, for each block."""
+    device = pick_device(settings.device)
+    layout, precision = fast_layout(device), pick_precision(device, settings.precision, settings.accelerate)
+    blocks = copy.deepcopy(network).to(device, memory_format=layout).eval().sequence  # type: ignore[call-overload]
+    with keeping_freed_memory():
+        for _ in range(2):  # The first pass compiles kernels.
+            x, seconds = torch.zeros(_PHOTOS, 3, size, size, device=device).to(memory_format=layout), []
+            for block in blocks:
+                began = time.perf_counter()
+                with arithmetic(device, precision, settings.accelerate):
+                    x = block(x)
+                x.flatten()[0].item()  # Waits for a GPU.
+                seconds.append((time.perf_counter() - began) / _PHOTOS)
+    return seconds

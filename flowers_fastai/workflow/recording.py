@@ -2,33 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
+from typing import Any
 
 from ..datasets.photo_set import Photo, PhotoSet
-from ..export.trained_model import TrainedModel
+from ..export.trained_model import TrainedModel, report
 from ..export.writer import CHECKED_PHOTOS, Samples, to_onnx
 from ..report.page import write_report
 from ..runs.folder import RunFolder
 from ..runs.logs import write_log
 from ..runs.records import REFIT, STAGES, ModelRecord, RefitRecord, StageRecord
 from ..settings.fields import MODEL_SHAPE, MachineSettings
+from ..tasks.arrays import Floats
+from ..tasks.scores import Scores
 from ..training.learner import TransferLearner
-from ..training.outputs import calibrate, known_features, model_outputs
+from ..training.outputs import KNOWN_PHOTOS, calibrate, model_outputs
 from .saved_models import saved_model
 
 
-def record_stage(folder: RunFolder, stage: str, learn: TransferLearner, valid_photos: list[Photo]) -> StageRecord:
-    """Calibrates the Learner and saves it. metrics.json is written last: a stage that it names has all its files."""
+def validate(learn: TransferLearner, photos: list[Photo], known: int = KNOWN_PHOTOS) -> Scores:
+    """Calibrates the Learner, and reports on its validation photos."""
     outputs = model_outputs(learn, learn.dls.valid)
-    learn.model.calibration = calibrate(learn, learn.task, outputs)
+    calibration = learn.model.calibration = calibrate(learn, learn.task, outputs, known)
+    return report(learn.task, calibration, outputs.logits, outputs.features, photos)
+
+
+def record_stage(folder: RunFolder, stage: str, learn: TransferLearner, valid: Scores, **facts: Any) -> None:
+    """Saves a calibrated Learner. metrics.json is written last: a stage that it names has all its files."""
     model = _save(folder, stage, learn)
-    valid = model.report(outputs.logits, outputs.features, valid_photos)
     record = StageRecord(
         valid_accuracy=valid.accuracy,
         valid_mean_class_accuracy=valid.mean_class_accuracy,
         valid_mean_average_precision=valid.mean_average_precision,
-        seconds=sum(epoch.seconds for epoch in learn.history),
         epochs=len(learn.history),
         trainable=learn.parameter_counts()["trainable"],
         model=ModelRecord(
@@ -36,29 +40,24 @@ def record_stage(folder: RunFolder, stage: str, learn: TransferLearner, valid_ph
         ),
         valid=valid,
         history=learn.history,
+        **{"seconds": sum(epoch.seconds for epoch in learn.history), **facts},
     )
-    write_log(folder, stage, learn.history)
+    if learn.history:
+        write_log(folder, stage, learn.history)
     stages = folder.metrics.stages | {stage: record}
     folder.update(stages={name: stages[name] for name in STAGES if name in stages})
-    return record
 
 
-def record_refit(folder: RunFolder, stage: str, learn: TransferLearner, refitted: TransferLearner) -> bool:
-    """Gives `learn`, which holds the stage, the weights of its refit. False if the refit went wrong, and is dropped."""
-    calibration, task = learn.calibration, learn.task
-    assert calibration
-    learn.model.load_state_dict(refitted.model.state_dict())
-    if not np.isfinite((seen := model_outputs(learn, learn.dls.valid)).logits).all():
-        return False
-    probabilities = calibration.probabilities(task, seen.logits)
-    measures = task.measure(probabilities, task.decide(probabilities, calibration.thresholds), seen.targets)
-    if getattr(measures, task.metric) < folder.metrics.score_of(stage):
-        return False
-    learn.model.calibration = replace(calibration, unknown=calibration.unknown.carried_over(known_features(learn)))
+def record_refit(
+    folder: RunFolder, stage: str, learn: TransferLearner, known: list[Floats], photos: int, seconds: float, epochs: int
+) -> None:
+    """`learn` has the refit's weights, with its stage's calibration and loaders. `known` are its training features."""
+    assert learn.calibration
+    learn.model.calibration = replace(learn.calibration, unknown=learn.calibration.unknown.carried_over(known))
+    if folder.metrics.refitted:  # model.onnx holds an earlier refit, whose figures must go with it.
+        folder.update(valid=None, test=None)
     _save(folder, REFIT, learn)
-    seconds, epochs = sum(epoch.seconds for epoch in refitted.history), len(refitted.history)
-    folder.update(refit=RefitRecord(stage=stage, photos=len(refitted.dls.train_ds), seconds=seconds, epochs=epochs))
-    return True
+    folder.update(refit=RefitRecord(stage=stage, photos=photos, seconds=seconds, epochs=epochs))
 
 
 def _save(folder: RunFolder, name: str, learn: TransferLearner) -> TrainedModel:
@@ -79,15 +78,23 @@ def publish(
     on_batch: Callable[[float], None] | None = None,
 ) -> None:
     """Makes a saved stage, or the refit, the run's model. With `test`, it is scored and the run is finished."""
-    stage, model, held_out = folder.metrics.stage_of(name), saved_model(folder, name), photos.split("valid")
-    record = folder.metrics.stages[stage]
+    metrics = folder.metrics
+    stage, model, held_out = metrics.stage_of(name), saved_model(folder, name), photos.split("valid")
+    record = metrics.stages[stage]
     valid = record.valid or (model if name == stage else saved_model(folder, stage)).score(held_out, machine)
-    scores = model.score(photos.split("test"), machine, on_batch) if test and photos.split("test") else None
-    content = to_onnx(model, samples or Samples(held_out[:CHECKED_PHOTOS]))
-    # Until the last line, the figures must not pass for those of the new file.
-    folder.update(finished=False, test=None)
-    folder.manifest.remove(folder.variants())
-    folder.manifest.write(folder.onnx, content)
+    scores = valid if valid.folds else None
+    if test and photos.split("test"):
+        scores = model.score(photos.split("test"), machine, on_batch, stored=not record.epochs)
+    # A stage that is saved by hand may be saved again with other weights.
+    is_exported = (
+        name == metrics.published and metrics.valid and not metrics.by_hand and folder.manifest.checksum(folder.onnx)
+    )
+    if not (is_exported and folder.manifest.is_intact(folder.onnx)):
+        content = to_onnx(model, samples or Samples((held_out or photos.photos)[:CHECKED_PHOTOS]))
+        # Until the last lines, no figure may pass for that of the new file.
+        folder.update(finished=False, test=None, valid=None)
+        folder.manifest.remove(folder.variants())
+        folder.manifest.write(folder.onnx, content)
     backbone = record.model.backbone if record.model else folder.metrics.backbone
     folder.update(chosen=stage, refitted=name != stage, backbone=backbone, valid=valid, test=scores)
     write_report(folder, model.licence)

@@ -13,8 +13,9 @@ from ..photos.pixel_store import PixelStore
 from ..runs.folder import RunFolder
 from ..runs.opening import OpenRun
 from ..settings.checking import with_changes
-from ..settings.fields import MODEL_SHAPE, Settings
+from ..settings.fields import MODEL_SHAPE, RECIPE, Settings
 from ..settings.ini_file import resolve_settings
+from ..support.clock import take_start
 from ..support.errors import UsageError
 from .saved_models import chosen_stage, shape_of
 
@@ -23,23 +24,31 @@ from .saved_models import chosen_stage, shape_of
 class Request:
     source: DataSource
     settings: Settings
+    began: float
+    """On the monotonic clock."""
     earlier: SeenPhotos | None = None
     """The photos of the run that this one continues from."""
 
     @classmethod
     def of(cls, data: "DataSource | None", base: Settings | str | Path | None, values: dict[str, Any]) -> "Request":
         """`values` go over `base`, which may name a settings file."""
+        began = take_start()
         if isinstance(data, str | os.PathLike):
             values = {**values, "data": data if data in BUILT_IN else os.path.abspath(Path(data).expanduser())}
             data = None
-        settings = with_changes(base, values) if isinstance(base, Settings) else resolve_settings(values, base)
+        settings = _resolve(base, values, is_table=data is not None)
         source = settings.data if data is None else data
         if not settings.from_run:
-            return cls(source, settings)
+            return cls(source, settings, began)
         # The earlier run's model comes with its weights.
-        earlier = RunFolder(settings.from_run)
-        shape = shape_of(earlier, chosen_stage(earlier)).model_dump(include=MODEL_SHAPE - settings.model_fields_set)
-        return cls(source, settings.model_copy(update=shape), earlier.seen_photos(PixelStore(settings.cache_gb)))
+        earlier, is_auto = RunFolder(settings.from_run), settings.preset == "auto"
+        shape = shape_of(earlier, chosen_stage(earlier))
+        if is_auto and earlier.metrics.data.folds:  # Nothing that it learned is kept, so any photo may be tested.
+            return cls(source, settings, began)
+        inherited = shape.model_dump(include=MODEL_SHAPE if is_auto else MODEL_SHAPE - settings.model_fields_set)
+        return cls(
+            source, settings.model_copy(update=inherited), began, earlier.seen_photos(PixelStore(settings.cache_gb))
+        )
 
     def run_on(self, photos: PhotoSet) -> OpenRun:
         """The run that is asked for, once its photos are known."""
@@ -52,9 +61,30 @@ class Request:
         return OpenRun(folder, settings, photos)
 
 
+def _resolve(base: Settings | str | Path | None, values: dict[str, Any], is_table: bool) -> Settings:
+    """With the preset auto for a user's own data, unless they have named a preset, a model or a recipe."""
+
+    def resolved(values: dict[str, Any]) -> Settings:
+        return with_changes(base, values) if isinstance(base, Settings) else resolve_settings(values, base)
+
+    settings = resolved(values)
+    named = base.model_fields_set | values.keys() if isinstance(base, Settings) else settings.model_fields_set
+    wants_auto = is_table or settings.data not in BUILT_IN or settings.minutes
+    continues_other = settings.from_run and not RunFolder(settings.from_run).metrics.minutes
+    if wants_auto and not continues_other and not named & {"preset", *RECIPE}:
+        settings = resolved({**values, "preset": "auto"})
+    if settings.preset != "auto" and settings.minutes:
+        raise UsageError("--minutes is for the preset auto. Leave out the preset, the model and the recipe.")
+    chosen = RECIPE - {"refit", *(MODEL_SHAPE if settings.from_run else ())}
+    if settings.preset == "auto" and (own := sorted(Settings(preset="auto").differences(settings).keys() & chosen)):
+        raise UsageError(f"The preset auto chooses {own[0]} itself. Leave that out, or take --preset quick or full.")
+    return settings
+
+
 def _run_name(data: str, settings: Settings) -> str:
+    model = "" if settings.preset == "auto" else f"-{settings.backbone}"
     share = f"-{100 * settings.fraction:g}pct" if settings.fraction < 1 else ""
-    name = re.sub(r"[^\w.-]+", "_", f"{data}-{settings.backbone}-{settings.preset}{share}")
+    name = re.sub(r"[^\w.-]+", "_", f"{data}{model}-{settings.preset}{share}")
     if settings.from_run:
         earlier = settings.from_run.resolve().name
         return f"{earlier if earlier.startswith(f'{name}-continued') else name}-continued"

@@ -59,6 +59,7 @@ def inherit(network: Network, classes: list[str], earlier: RunFolder) -> None:
 
 
 def chosen_stage(folder: RunFolder) -> str:
+    """The stage in the run's model.onnx. Refuses a run that has none yet."""
     if not folder.metrics.chosen:
         raise UsageError(f'"{folder.path}" has no model yet. Run its training command again.')
     return folder.metrics.chosen

@@ -1,95 +1,81 @@
 """Carries out the steps of a run's plan."""
 
-import copy
 import math
+import time
 import uuid
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import optuna
-import torch
 from fastai.callback.core import Callback
 
-from ..backbones.build import build_network
-from ..backbones.catalogue import preprocessing_for
-from ..batches.loaders import PhotoLoaders, loaders_for
-from ..datasets.photo_set import PhotoSet
-from ..hardware.devices import own_randomness, seed_generators
-from ..runs.folder import RunFolder
-from ..runs.logs import write_log
+from ..backbones.downloads import DownloadError
 from ..runs.opening import OpenRun
-from ..runs.records import TITLES, Epoch, SearchRecord
+from ..runs.records import TITLES, SearchRecord
 from ..searching.studies import NoTrialCompleted, SharedStudy, counted_trials
 from ..searching.trials import run_trial, study_identity
-from ..support.errors import FlowersError
+from ..settings.fields import Settings
 from ..support.terminal import Tracker, duration, say
 from ..support.wording import counted
-from ..tasks.measures import validation_score
-from ..training import recipes
-from ..training.checkpoints import best_epoch
-from ..training.learner import TransferLearner
+from .bench import Bench
+from .budget import DEFAULT_MINUTES, Budget, StopAt
 from .estimate import Estimate
-from .plan import Search, Stage, Step, plan
-from .recording import publish, record_refit, record_stage
-from .saved_models import inherit, load_weights
+from .fitting import Watch, refit_stage, start_of, train_stage
+from .plan import plan
+from .recording import publish
+from .solving import cross_validate_stage, solve_stage
+from .steps import Search, Stage, Step
 
+_LONG_SECONDS, _EXPORT_SECONDS = 90, 10
 TEST = "test"
 """The last phase of the progress bar, after the plan's steps."""
 
 
-class Watch(Callback):
-    """Tells the tracker of each batch, and the log of each epoch."""
-
-    order, ignores_pixels = 66, True
-
-    def __init__(
-        self, on_batch: Callable[[float, str], None], on_epoch: Callable[[list[Epoch]], None] | None = None
-    ) -> None:
-        self._on_batch, self._on_epoch = on_batch, on_epoch
-
-    def after_batch(self) -> None:
-        last = f", validation {validation_score(self.history[-1], self.task.metric):.1%}" if self.history else ""
-        self._on_batch(min(1.0, self.pct_train), f"epoch {self.epoch + 1}/{self.n_epoch}{last}")
-
-    def after_epoch(self) -> None:
-        if self._on_epoch:
-            self._on_epoch(self.history)
-
-
 class Trainer:
-    """Making one loads the weights and writes nothing. `storage` is the URL of a shared search."""
+    """Making one loads the weights and writes nothing.
 
-    def __init__(self, run: OpenRun, storage: str | None = None, owns_folder: bool = True) -> None:
+    `storage` is the URL of a shared search. `began` is the command's start on the monotonic clock, for `minutes`.
+    """
+
+    def __init__(self, run: OpenRun, storage: str | None = None, owns_folder: bool = True, began: float = 0.0) -> None:
         self.folder, self.settings, self.photos = run
         self.storage, self.owns_folder, self.tracker = storage, owns_folder, Tracker({})
-        self.dls = loaders_for(self.photos, settings := self.settings)
-        if self.dls.train.bs < 2:
-            raise FlowersError(f'"{self.photos.name}" has one training photo. Add more.')
+        self.budget: Budget | None = None
+        if is_auto := self.settings.preset == "auto":
+            deadline = (began or time.monotonic()) + 60 * (self.settings.minutes or DEFAULT_MINUTES)
+            self.budget = Budget(deadline, self._estimate_for)
         # Later stages start from a saved one, so they need neither a download nor the earlier run.
-        needs_start = owns_folder and (settings.refit or not self.folder.metrics.stages)
-        shape = settings if needs_start and not settings.from_run else settings.model_copy(update={"weights": "random"})
-        self.network = build_network(shape, len(self.photos.classes), settings.seed)
-        if needs_start and settings.from_run:
-            inherit(self.network, self.photos.classes, RunFolder(settings.from_run))
+        self._pretrained = owns_folder and (is_auto or self.settings.refit or not self.folder.metrics.stages)
+        self._benches: dict[Settings, Bench] = {}
+        self.network = self.bench(self.settings).network
+
+    def bench(self, settings: Settings) -> Bench:
+        if settings not in self._benches:
+            self._benches[settings] = Bench(settings, self.photos, self._pretrained)
+        return self._benches[settings]
+
+    def _estimate_for(self, stage: Stage) -> Estimate:
+        """Another backbone is not downloaded only to learn that there is no time for it."""
+        if stage.settings in self._benches or stage.settings.backbone == self.settings.backbone:
+            return self.bench(stage.settings).estimate
+        return Bench(stage.settings, self.photos, pretrained=False).estimate
 
     def plan(self) -> list[Step]:
         return plan(self.settings, self.network, self.folder.metrics)
 
     def next_step(self) -> Step | None:
-        return next((step for step in self.plan() if not self.folder.metrics.has_done(step.name)), None)
+        """The first that is not done, as time allows it."""
+        step = next((step for step in self.plan() if not self.folder.metrics.has_done(step.name)), None)
+        if self.budget and isinstance(step, Stage) and not step.skip:
+            return self.budget.fit(step, self.folder.metrics, self.closing_seconds())
+        return step
 
-    @cached_property
-    def estimate(self) -> Estimate:
-        return Estimate(self.learner(), preprocessing_for(self.settings).size)
-
-    def learner(self, weights: str | None = None, dls: PhotoLoaders | None = None) -> TransferLearner:
-        """With the weights of a saved model, or with those that the run starts from."""
-        learn = TransferLearner(self.dls if dls is None else dls, copy.deepcopy(self.network), self.settings)
-        if weights:
-            load_weights(learn.model, self.folder, weights)
-        return learn
+    def closing_seconds(self) -> float:
+        """To test and export the best stage so far."""
+        if not (metrics := self.folder.metrics).stages:
+            return 0.0
+        best = next(step for step in self.plan() if step.name == metrics.best_stage() and isinstance(step, Stage))
+        return self.bench(best.settings).estimate.test_and_export(best)
 
     def execute(self, step: Step) -> None:
         """Runs a step, and records its result or why it has none."""
@@ -100,21 +86,21 @@ class Trainer:
                 self.folder.update(search=self.search(step))
             except NoTrialCompleted as error:
                 self._skip(step, f"none of its trials completed. {error.cause}".strip())
-        elif step.repeats:
-            self._refit(step, step.repeats)
+        elif self.budget:
+            self._climb(step, self.budget)
         else:
-            self._train(step)
+            self._fit(step)
         self.folder.drop_resume_points()
 
-    def publish(self) -> None:
-        """Tests and exports the best model."""
-        self.learner().prefix_cache.tables.clear()  # No fit follows, and the export needs the room.
-
-        def progress(share: float) -> None:
-            self.tracker.update(TEST, share, "Testing" if share < 1 else "Exporting")
-
-        progress(0)
-        publish(self.folder, self.folder.metrics.best_model(), self.photos, self.settings, on_batch=progress)
+    def publish(self, test: bool = True) -> None:
+        """Exports the best model so far. With `test`, that ends the run."""
+        for bench in self._benches.values():
+            bench.free_activations()  # The export needs the room.
+        name, seconds = self.folder.metrics.best_model(), self.closing_seconds() if self.budget and test else 0.0
+        if seconds:
+            self.tracker.expect(TEST, seconds)
+        on_batch = self._progress(TEST, "Testing")
+        publish(self.folder, name, self.photos, self.settings, test=test, on_batch=on_batch)
 
     def search(self, step: Search) -> SearchRecord:
         """The folder's owner checkpoints its trials, and takes an interrupted one up again."""
@@ -132,7 +118,10 @@ class Trainer:
             if self.owns_folder:
                 folder.drop_resume_points(keep=fit)
             return run_trial(
-                trial, self._start(step.trial), folder.resume_point(fit) if self.owns_folder else None, [watch]
+                trial,
+                start_of(folder, step.trial, self.bench(step.trial.settings)),
+                folder.resume_point(fit) if self.owns_folder else None,
+                [watch],
             )
 
         found = study.work(objective, step.trials, metrics.id if self.owns_folder else uuid.uuid4().hex, metrics.metric)
@@ -142,51 +131,53 @@ class Trainer:
         say(f"Search: the best of {trials} reached {found.best_value:.1%}, with {', '.join(params)}")
         return found
 
-    def _start(self, stage: Stage, dls: PhotoLoaders | None = None) -> TransferLearner:
-        learn = self.learner(stage.start, dls)
-        if stage.fresh_head:
-            with own_randomness(device := torch.device(self.dls.device)):
-                seed_generators(self.settings.seed, device)
-                learn.model.reset_head()
-        kept = {self.network.cut(self.network.first_layer(stage.prepares))} if stage.prepares else set()
-        learn.prefix_cache.also_keep = kept
-        return learn
+    def _climb(self, stage: Stage, budget: Budget) -> None:
+        """A stage within a budget. A usable model is in the run before any long one."""
+        metrics = self.folder.metrics
+        try:
+            seconds = self.bench(stage.settings).estimate.seconds(stage)
+        except DownloadError as error:  # The models so far are still worth having.
+            return self._skip(stage, str(error))
+        has_room = budget.left - budget.cost(stage, 0.0) > _EXPORT_SECONDS
+        is_due = seconds > _LONG_SECONDS or not metrics.published
+        if metrics.stages and metrics.published != metrics.best_model() and is_due and has_room:
+            self.publish(test=False)
+            say(f"        {self.folder.onnx} can be used from now on; a better model will replace it.")
+        epochs = f"{counted(stage.recipe.epochs, 'epoch')} of " if stage.recipe and not stage.repeats else ""
+        say(f"Trying  {epochs}{stage}; about {duration(seconds)}")
+        self.tracker.expect(stage.name, seconds)
+        self.folder.update(minutes=max(metrics.minutes or 0, self.settings.minutes or DEFAULT_MINUTES))
+        if stage.recipe:
+            self.folder.update(epochs_allowed=metrics.epochs_allowed | {stage.name: stage.recipe.epochs})
+        allowed = budget.left - (budget.cost(stage, self.closing_seconds()) - seconds) if stage.recipe else 0.0
+        self._fit(stage, [StopAt(time.monotonic() + allowed)] if stage.recipe and not stage.repeats else [])
+        return self.bench(stage.settings).free_activations()
 
-    def _train(self, stage: Stage) -> None:
-        learn, title, share_done = self._start(stage), TITLES[stage.name], self.estimate.share_done(stage)
-        watch = Watch(
-            lambda share, text: self.tracker.update(stage.name, share_done(share), f"{title}, {text}"),
-            lambda history: write_log(self.folder, stage.name, history),
-        )
-        recipes.follow(stage.recipe, learn, stage.name, self.folder.resume_point(stage.name), [watch])
-        if not stage.start and not best_epoch(learn.history, learn.task.metric):
-            self.folder.drop_resume_points()  # Nothing is worth keeping, so other settings may take the folder.
-            raise FlowersError(f"{title} diverged in its first epoch. Lower head_lr.")
-        record = record_stage(self.folder, stage.name, learn, self.photos.split("valid"))
-        diverged = "" if math.isfinite(learn.history[-1].train_loss) else f" (diverged in epoch {record.epochs})"
-        score = self.folder.metrics.score_of(stage.name)
-        say(f"{title}: validation {score:.1%}, in {duration(record.seconds)}{diverged}")
-
-    def _refit(self, stage: Stage, repeated: str) -> None:
-        final = self.learner(repeated)
-        final.prefix_cache.tables.clear()  # The wider loaders have a cache of their own.
-        learn = self._start(stage, loaders_for(_widened(self.photos), self.settings))
-        watch = Watch(lambda share, _: self.tracker.update(stage.name, share, TITLES[stage.name]))
-        recipes.follow(stage.recipe, learn, stage.name, self.folder.resume_point(stage.name), [watch], keep_best=False)
-        learn.prefix_cache.tables.clear()
-        if record_refit(self.folder, repeated, final, learn):
-            seconds = duration(sum(epoch.seconds for epoch in learn.history))
-            say(f"Refit: {TITLES[repeated].lower()} on {len(learn.dls.train_ds):,} photos, in {seconds}")
+    def _fit(self, stage: Stage, callbacks: Sequence[Callback] = ()) -> None:
+        bench, title, failure = self.bench(stage.settings), TITLES[stage.name], None
+        if self.photos.folds:
+            rivals = [self.bench(settings) for settings in stage.rivals]
+            cross_validate_stage(self.folder, stage, [bench, *rivals], self._progress(stage.name, title))
+        elif not stage.recipe:
+            solve_stage(self.folder, stage, bench, self._progress(stage.name, title))
+        elif stage.repeats:
+            failure = refit_stage(self.folder, stage, bench, self.tracker)
         else:
-            self._skip(stage, "it did worse than the stage even on photos that it trained on, and is not kept")
+            failure = train_stage(self.folder, stage, bench, self.tracker, callbacks)
+        metrics = self.folder.metrics
+        if failure:
+            self._skip(stage, failure)
+        elif record := metrics.stages.get(stage.name):
+            is_sound = not record.history or math.isfinite(record.history[-1].train_loss)
+            diverged = "" if is_sound else f" (diverged in epoch {record.epochs})"
+            say(f"{title}: validation {metrics.score_of(stage.name):.1%}, in {duration(record.seconds)}{diverged}")
+        elif stage.repeats and (refit := metrics.refit):
+            say(f"{title}: {TITLES[refit.stage].lower()} on {refit.photos:,} photos, in {duration(refit.seconds)}")
+
+    def _progress(self, phase: str, title: str) -> Callable[[float], None]:
+        return lambda share: self.tracker.update(phase, share, title)
 
     def _skip(self, step: Step, reason: str) -> None:
         say(f"{TITLES[step.name]}: skipped, since {reason.rstrip('.')}.")
         self.tracker.skip(step.name)
         self.folder.update(skipped=self.folder.metrics.skipped | {step.name: reason})
-
-
-def _widened(photos: PhotoSet) -> PhotoSet:
-    """An epoch has to end with a validation pass, so two photos stand in for one. They steer nothing."""
-    training = [replace(photo, split="train") for photo in photos.photos if photo.split != "test"]
-    return replace(photos, photos=[*training, *photos.split("valid")[:2]])

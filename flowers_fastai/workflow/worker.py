@@ -8,8 +8,8 @@ from ..runs.opening import OpenRun
 from ..settings.ini_file import resolve_settings
 from ..support.errors import UsageError
 from ..support.terminal import tracking
-from .plan import Search
 from .reopen import photos_of_run
+from .steps import Search
 from .trainer import Trainer
 
 
@@ -24,5 +24,5 @@ def join_search(run: Path, storage: str, data: str | None, data_dir: Path | None
     trainer = Trainer(OpenRun(folder, settings, photos_of_run(folder, data, data_dir)), storage, owns_folder=False)
     if not (step := next((step for step in trainer.plan() if isinstance(step, Search)), None)):
         raise UsageError(f'"{run}" has no search: its trials setting is 0.')
-    with tracking({step.name: trainer.estimate.seconds(step)}) as trainer.tracker:
+    with tracking({step.name: trainer.bench(settings).estimate.seconds(step)}) as trainer.tracker:
         trainer.search(step)

@@ -23,7 +23,7 @@ from flowers_fastai.datasets.demo import draw_flower
 from flowers_fastai.export.torch_classifiers import BackboneClassifier
 from flowers_fastai.settings.checking import make_settings
 from flowers_fastai.settings.fields import Settings
-from flowers_fastai.training.outputs import watching_features
+from flowers_fastai.training.outputs import watched_modules, watching_features
 from flowers_fastai.workflow.trainer import Trainer
 
 FAMILIES = {
@@ -96,7 +96,7 @@ def test_layers_are_listed_with_groups_and_state(flowers):
 def test_a_transformers_features_do_not_keep_its_tokens_alive():
     settings = make_settings({"backbone": "test_vit", "weights": "random", "image_size": 64, "precision": "fp32"})
     network = build_network(settings, 3).eval()
-    with torch.no_grad(), watching_features(network) as features:
+    with torch.no_grad(), watching_features(watched_modules(network)) as features:
         network(torch.zeros(2, 3, 64, 64))
     embedded = BackboneClassifier(settings).features(np.zeros((2, 64, 64, 3), np.uint8)).base
     assert all(kept.untyped_storage().nbytes() == kept.nbytes for kept in (*features, embedded))

@@ -14,7 +14,8 @@ from flowers_fastai.settings.fields import Settings
 
 def follow(guide, flowers):
     """Runs a guide's commands as a shell would, at a small size."""
-    Path("settings.ini").write_text("[flowers_fastai]\nimage_size = 56")
+    if guide != "own-photos":  # There, a size would switch the preset auto off.
+        Path("settings.ini").write_text("[flowers_fastai]\nimage_size = 56")
     text = (ROOT / f"docs/guides/{guide}.md").read_text()
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", "").splitlines()
     assert len(lines) >= 2
@@ -32,7 +33,8 @@ def follow(guide, flowers):
 
 
 @pytest.mark.parametrize("guide", ["own-photos", "from-a-layer", "three-ways"])
-def test_the_commands_of_a_guide_work(guide, flowers):
+def test_the_commands_of_a_guide_work(guide, flowers, monkeypatch):
+    monkeypatch.setattr("flowers_fastai.workflow.ladder._FULL", 56)
     shutil.copytree(draw_set(Path("photos"), count=20) / "aster", "new-photos", ignore=lambda _, names: names[2:])
     follow(guide, flowers)
 

@@ -121,7 +121,7 @@ def test_several_labels_get_true_probabilities_and_thresholds_that_raise_f1():
     probabilities = calibration.probabilities(task, logits[1000:])
     assert np.abs(probabilities - sigmoid(true_logits[1000:])).mean() < 0.03
     ours, halfway = (
-        score(task, probabilities, t, np.zeros(5000, bool), targets[1000:], ["p"] * 5000)
+        score(task, probabilities, task.decide(probabilities, t), np.zeros(5000, bool), targets[1000:], ["p"] * 5000)
         for t in (calibration.thresholds, [0.5])
     )
     assert ours.f1 > halfway.f1 + 0.03 and ours.calibration_error < 0.02

@@ -9,6 +9,7 @@ from helpers import HEAD_ONLY, TINY, draw_set, flags
 
 from flowers_fastai import image_dls, load, transfer_learner
 from flowers_fastai.datasets.prepare import prepare_photos
+from flowers_fastai.export.trained_model import read_weights
 from flowers_fastai.runs.folder import RunFolder
 from flowers_fastai.runs.opening import OpenRun
 from flowers_fastai.runs.records import Epoch
@@ -64,7 +65,7 @@ def test_head_keep_and_search_head_decide_the_head_that_a_stage_starts_with(
     monkeypatch.setattr(recipes.SeedEpochs, "before_epoch", look)
     with pytest.raises(KeyboardInterrupt) as start:
         trainer.execute(trainer.plan()[step])
-    head, trained = start.value.args[0], trainer.learner("feature_extract").model.fc.weight.flatten()
+    head, trained = start.value.args[0], read_weights(run.folder.weights("feature_extract"))[0]["fc.weight"].flatten()
     assert torch.allclose(head, share * trained) if share else torch.cosine_similarity(head, trained, dim=0) < 0.3
 
 

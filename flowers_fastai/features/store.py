@@ -1,0 +1,26 @@
+"""Frozen features on disk, by the photo's content, so that a later run computes only those of new photos."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..photos.pixel_store import PixelStore
+from ..tasks.arrays import Floats
+
+
+class FeatureStore:
+    """A row of numbers for each photo. `form` names everything else that the row depends on.
+
+    Rows lie in the pixel store as one line of pixels, and so share its checksums, its cap and its clearing.
+    """
+
+    def __init__(self, form: str, cap_gb: float) -> None:
+        self._form, self._store = f"features {form}", PixelStore(cap_gb)
+
+    def get(self, path: Path) -> Floats | None:
+        stored = self._store.find(path, self._form)
+        return None if stored is None else np.frombuffer(stored.data, np.float32, stored.size // 4)
+
+    def put(self, path: Path, row: Floats) -> None:
+        content = row.astype(np.float32).view(np.uint8)
+        self._store.put(path, self._form, np.pad(content, (0, -len(content) % 3)).reshape(1, -1, 3))

@@ -1,0 +1,58 @@
+"""One model with its loaders: what a stage is trained on."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+
+from ..backbones.build import build_network
+from ..backbones.catalogue import preprocessing_for
+from ..batches.loaders import PhotoLoaders, loaders_for
+from ..datasets.photo_set import PhotoSet
+from ..runs.folder import RunFolder
+from ..settings.fields import Settings
+from ..support.errors import FlowersError
+from ..training.extractor import Extractor
+from ..training.learner import TransferLearner, drop_prefix_cache
+from .estimate import Estimate
+from .saved_models import inherit
+
+
+class Bench:
+    """Without `pretrained` the network is only a shape for saved weights, and needs no download."""
+
+    def __init__(self, settings: Settings, photos: PhotoSet, pretrained: bool) -> None:
+        self.settings, self.photos, self.preprocessing = settings, photos, preprocessing_for(settings)
+        shape = settings if pretrained and not settings.from_run else settings.model_copy(update={"weights": "random"})
+        self.network = build_network(shape, len(photos.classes), settings.seed)
+        if pretrained and settings.from_run:
+            inherit(self.network, photos.classes, RunFolder(settings.from_run))
+
+    @cached_property
+    def dls(self) -> PhotoLoaders:
+        dls = loaders_for(self.photos if self.photos.split("valid") else widened(self.photos), self.settings)
+        if dls.train.bs < 2:
+            raise FlowersError(f'"{self.photos.name}" has one training photo. Add more.')
+        return dls
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        """Of the frozen backbone."""
+        return Extractor(self.network, self.preprocessing, self.settings, stored=True)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return Estimate(self.network, self.settings, self.photos, lambda photos: self.extractor.count_missing(photos))
+
+    def learner(self, dls: PhotoLoaders | None = None) -> TransferLearner:
+        """On a copy of the network."""
+        return TransferLearner(self.dls if dls is None else dls, copy.deepcopy(self.network), self.settings)
+
+    def free_activations(self) -> None:
+        if "dls" in vars(self):
+            drop_prefix_cache(self.dls)
+
+
+def widened(photos: PhotoSet) -> PhotoSet:
+    """All but the test photos, for training. An epoch has to end with a validation pass, so two stand in for it."""
+    training = [replace(photo, split="train") for photo in photos.photos if photo.split != "test"]
+    return replace(photos, photos=[*training, *(replace(photo, split="valid") for photo in training[-2:])])

@@ -1,0 +1,61 @@
+"""Fits each stage of the preset auto to the time that is left, with the test and the export set aside."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from fastai.callback.core import Callback, CancelFitException
+
+from ..runs.records import NO_TIME, Metrics
+from .estimate import Estimate
+from .steps import Stage
+
+DEFAULT_MINUTES = 10.0
+_FEWEST_EPOCHS = 3
+
+
+@dataclass
+class Budget:
+    deadline: float
+    """On the monotonic clock."""
+    estimate_for: Callable[[Stage], Estimate]
+
+    @property
+    def left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def fit(self, stage: Stage, results: Metrics, closing: float) -> Stage:
+        """The stage as it is, shorter, or skipped. `closing` is what ending with the best model so far would take."""
+        if stage.recipe and stage.name in results.epochs_allowed:
+            return stage.lasting(results.epochs_allowed[stage.name])
+        if not results.stages:  # There has to be a model.
+            while stage.cheaper and self.cost(stage, closing) > self.left:
+                stage = stage.cheaper
+            return stage
+        forms = [stage]
+        if stage.recipe and not stage.repeats:
+            fewest = max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
+            forms = [stage.lasting(epochs) for epochs in range(stage.recipe.epochs, fewest - 1, -1)]
+        has_room = self.left > closing
+        return next((f for f in forms if has_room and self.cost(f, closing) <= self.left), replace(stage, skip=NO_TIME))
+
+    def cost(self, stage: Stage, closing: float) -> float:
+        """The seconds from now to the command's end, if the stage is the last."""
+        estimate = self.estimate_for(stage)
+        seconds = estimate.seconds(stage)
+        if stage.leads_to:
+            return seconds + estimate.seconds(stage.leads_to.lasting(_FEWEST_EPOCHS)) + estimate.test_and_export()
+        return seconds + max(closing, estimate.test_and_export(stage))
+
+
+class StopAt(Callback):
+    """Ends a fit that runs slower than was estimated. It keeps its best whole epoch."""
+
+    order, ignores_pixels = 67, True
+
+    def __init__(self, moment: float) -> None:
+        self._moment = moment
+
+    def after_batch(self) -> None:
+        if self.training and time.monotonic() > self._moment:
+            raise CancelFitException

@@ -1,0 +1,147 @@
+"""The preset auto. Time is played by estimates, so no test waits for a clock."""
+
+import shutil
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from helpers import TINY, draw_set, interrupt_after
+
+from flowers_fastai import Settings, load, train_all
+from flowers_fastai.datasets.prepare import prepare_photos
+from flowers_fastai.runs.folder import RunFolder
+from flowers_fastai.runs.records import NO_TIME, StageRecord
+from flowers_fastai.support.errors import UsageError
+from flowers_fastai.training.extractor import Extractor
+from flowers_fastai.workflow import ladder
+from flowers_fastai.workflow.budget import Budget
+from flowers_fastai.workflow.estimate import Estimate
+from flowers_fastai.workflow.plan import plan
+from flowers_fastai.workflow.request import Request
+
+TRANSFORMER = SimpleNamespace(rate_share=0.03)
+
+
+@pytest.fixture(autouse=True)
+def small_sizes(monkeypatch):
+    monkeypatch.setattr(ladder, "_SMALL", 42)
+    monkeypatch.setattr(ladder, "_FULL", 70)
+
+
+@pytest.mark.parametrize(
+    ("data", "values", "preset"),
+    [
+        ("photos", {}, "auto"),
+        ("photos", {"seed": 1, "balance": True, "batch_size": 8}, "auto"),
+        ("photos", {"backbone": "resnet50"}, "default"),
+        ("photos", {"trials": 2}, "default"),
+        ("photos", {"preset": "full"}, "full"),
+        ("flowers102", {}, "default"),
+        ("flowers102", {"minutes": 3}, "auto"),
+    ],
+)
+@pytest.mark.parametrize("base", [None, Settings()])
+def test_own_data_gets_auto_unless_a_model_or_a_recipe_is_named(data, values, preset, base):
+    assert Request.of(data, base, values).settings.preset == preset
+
+
+@pytest.mark.parametrize("values", [{"preset": "auto", "head_epochs": 3}, {"preset": "quick", "minutes": 3}])
+def test_a_flag_that_cannot_apply_is_refused(values):
+    with pytest.raises(UsageError, match="preset auto"):
+        Request.of("photos", None, values)
+
+
+def results(run, valid=1000, mirrored=None, skipped=(), **scores):
+    stages = {
+        name: StageRecord(
+            valid_accuracy=s, valid_mean_class_accuracy=s, seconds=1, epochs=0, trainable=1, mirrored=mirrored
+        )
+        for name, s in scores.items()
+    }
+    data = run.folder.metrics.data.model_copy(update={"photos": {"valid": valid}, "short_side": 500})
+    changes = {"stages": stages, "data": data, "skipped": dict.fromkeys(skipped, NO_TIME), "refit": None}
+    return run.folder.metrics.model_copy(update=changes)
+
+
+def to_come(metrics):
+    steps = plan(Settings(preset="auto"), TRANSFORMER, metrics)
+    return {step.name: step for step in steps if not step.skip and not metrics.has_done(step.name)}
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ({"small_head": 0.996}, []),
+        ({"small_head": 0.98, "feature_extract": 0.992}, []),
+        ({"small_head": 0.9, "whole_head": 0.9, "feature_extract": 0.94, "valid": 50}, []),
+        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78}, ["finetuned", "large_head"]),
+        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78, "finetuned": 0.9}, ["finetuned_deeper"]),
+        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78, "finetuned": 0.79}, ["large_head"]),
+        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.71, "finetuned": 0.72}, []),
+    ],
+)
+def test_it_climbs_only_while_a_gain_could_be_told_from_chance(run, scores, expected):
+    assert list(to_come(results(run, **scores))) == expected
+
+
+@pytest.mark.parametrize(("other", "is_clear"), [(0.01, False), (0.08, True)])
+def test_the_framing_and_the_mirror_follow_validation(run, other, is_clear):
+    settings = to_come(results(run, small_head=0.7, whole_head=0.7 + other, mirrored=0.7 - other))["finetuned"].settings
+    assert (settings.resize, settings.flip) == (("whole", "none") if is_clear else ("auto", "horizontal"))
+
+
+@pytest.mark.parametrize(("left", "epochs"), [(1000, 6), (475, 4), (300, None)])
+def test_a_stage_is_shortened_or_skipped_to_leave_time_for_the_test(run, left, epochs):
+    metrics = results(run, small_head=0.7, whole_head=0.7, feature_extract=0.78)
+    estimate = SimpleNamespace(seconds=lambda stage: 100 * stage.recipe.epochs, test_and_export=lambda *_: 50)
+    budget, stage = Budget(time.monotonic() + left, lambda _: estimate), to_come(metrics)["finetuned"]
+    fitted = budget.fit(stage, metrics, closing=20)
+    assert (fitted.recipe.epochs if epochs else fitted.skip) == (epochs or NO_TIME)
+    assert budget.fit(stage, metrics.model_copy(update={"epochs_allowed": {"finetuned": 5}}), 20).recipe.epochs == 5
+
+
+def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_themselves(flowers, monkeypatch):
+    draw_set(Path("d/train"), count=10), draw_set(Path("d/val"), count=4, start=20)
+    photo, computed, compute = "d/val/poppy/20.jpg", [], Extractor._compute
+    monkeypatch.setattr(ladder, "_is_at", lambda *_: None)
+    monkeypatch.setattr(ladder, "_FEWEST_MISTAKES", 0)
+    monkeypatch.setattr(ladder, "_gained", lambda *_, **__: False)
+    monkeypatch.setattr(Estimate, "seconds", lambda *_: 600)
+    short = flowers("train", "d", "--minutes", 1)
+    assert short.out == "exports/d-auto\n" and "cannot end within 60 s" in short.err and "--minutes 3" in short.err
+    assert list(load("exports/d-auto").metrics["stages"]) == ["small_head"]
+
+    later = Path("d/train/aster/new.jpg")
+    monkeypatch.setattr(
+        Extractor, "_compute", lambda self, crops, *rest: computed.extend(crops) or compute(self, crops, *rest)
+    )
+    shutil.copy(draw_set(Path("new"), count=1, start=70) / "aster/70.jpg", later)
+    again = train_all("d", from_run="exports/d-auto")
+    assert len(computed) == 1 and again.metrics["skipped"] == {"finetuned": "a head was enough for the earlier run"}
+    later.unlink()
+
+    epochs = interrupt_after(monkeypatch, 2)
+    with pytest.raises(KeyboardInterrupt):
+        train_all("d", minutes=600)
+    assert load("exports/d-auto").predict(photo).label == "poppy" and not RunFolder("exports/d-auto").metrics.finished
+    run = train_all("d", minutes=600, preset="auto", refit=True)
+    assert epochs[:6] == list(range(6)) and run.metrics["finished"] and run.metrics["refitted"]
+    assert list(run.metrics["stages"]) == ["small_head", "whole_head", "feature_extract", "finetuned"]
+    assert "on the whole photo" in run.folder.report.read_text()
+    assert load(run.folder.learner("feature_extract")).predict(photo).label == "poppy"
+
+
+def test_two_photos_a_class_are_each_tested_once_and_all_trained_on(flowers):
+    for path in list(draw_set(Path("d"), count=2).glob("*/0.jpg")):
+        shutil.copy(path, path.with_name("copy.jpg"))
+    photos = prepare_photos("d", Settings(), may_fold=True)
+    folds = dict(zip((photo.path.parts[-2:] for photo in photos.photos), photos.folds, strict=True))
+    assert all(folds[name, "0.jpg"] == folds[name, "copy.jpg"] != folds[name, "1.jpg"] for name in photos.classes)
+    run = train_all("d")
+    test = run.metrics["test"]
+    assert (test["images"], test["folds"], run.metrics["data"]["photos"]["train"]) == (9, 5, 9)
+    assert [run.predict(photo).label for photo in photos.photos] == [photo.label for photo in photos.photos]
+    assert max(run.predict("d/poppy/0.jpg").probabilities) < 0.95
+    assert "trained on all 9" in flowers("evaluate", run.path, "d").err
+    assert "too few distinct" in flowers("train", "d", "--backbone", TINY["backbone"]).err
