@@ -28,6 +28,13 @@ from ..training.tensor_files import read_tensors, to_safetensors
 _KNOWN, _RESAMPLING = "calibration.known.", "calibration.resampling"
 
 
+class _GlobalMaxPool(nn.Module):
+    """For the AdaptiveMaxPool2d in fastai's own head, which torch 2.11 cannot export."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.amax(dim=(2, 3), keepdim=True)
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     network: nn.Module
@@ -52,6 +59,10 @@ class TrainedModel:
     def pipeline(self) -> Pipeline:
         """A copy of its own, on the CPU in fp32."""
         pipeline = Pipeline(copy.deepcopy(self.network), self.resampling).cpu().float().eval()
+        for parent in list(pipeline.modules()):
+            for name, child in list(parent.named_children()):
+                if type(child) is nn.AdaptiveMaxPool2d and child.output_size in (1, (1, 1)):
+                    setattr(parent, name, _GlobalMaxPool())
         return pipeline.to(memory_format=torch.contiguous_format)
 
     def score(

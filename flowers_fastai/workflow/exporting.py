@@ -32,8 +32,12 @@ def export_run(
         metrics = folder.metrics
         if not (published := metrics.published):
             raise FlowersError(f'"{run}" has not finished. Run its training command again.')
-        if (stage or published) != published or not (metrics.finished or metrics.by_hand):
+        if not metrics.valid:  # An export was interrupted, so model.onnx may be either model.
             _roll_back(folder, stage or published, photos())
+        elif stage and stage != published:
+            if not (metrics.finished or metrics.by_hand):
+                raise FlowersError(f'"{run}" has not finished. Run its training command again, and then roll back.')
+            _roll_back(folder, stage, photos())
         elif not folder.manifest.checksum(folder.onnx) or not folder.manifest.is_intact(folder.onnx):
             _restore(folder, published)
         _update_pickles(folder)
@@ -95,5 +99,6 @@ def _in_int8(folder: RunFolder, content: bytes, photos: PhotoSet) -> bytes:
     before, after = check_quantised(judged, small, photos)
     when = ", before the refit" if metrics.refitted else ""
     sizes = f"{len(judged) / 1e6:.0f} MB to {len(small) / 1e6:.0f} MB"
-    say(f"Validation accuracy {before:.1%} in fp32, {after:.1%} in INT8{when}; {sizes}")
+    which = "Accuracy on the training photos" if metrics.data.folds else "Validation accuracy"
+    say(f"{which} {before:.1%} in fp32, {after:.1%} in INT8{when}; {sizes}")
     return quantise(content, photos) if metrics.refitted else small

@@ -38,7 +38,10 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Step]
     if results.stages and _best(results) < _FAR_TO_GO:  # With little time, tuning small beats a head at full size.
         full = replace(full, leads_to=_tuning(FINETUNED, full, network, results))
     start = framed if FEATURE_EXTRACT in results.skipped else full
-    tuned = replace(_tuning(FINETUNED, start, network, results), skip=_nothing_to_gain(results, enough=0.99))
+    # More minutes may bring the head at full size after the fine-tuning has been done without it.
+    done = results.stages.get(FINETUNED)
+    tuned_from = framed if done and done.model and done.model.image_size == _SMALL else start
+    tuned = replace(_tuning(FINETUNED, tuned_from, network, results), skip=_nothing_to_gain(results, enough=0.99))
 
     heads = [SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT]
     tuning_helped = _gained(results, FINETUNED, over=heads)

@@ -67,6 +67,12 @@ def test_splits_are_stratified_and_tiny_classes_are_only_trained_on(counts, seed
     assert result.counts("train") == [count - 2 * held for count, held in zip(counts, held_out, strict=True)]
 
 
+def test_a_share_that_cannot_apply_is_said_not_to():
+    draw_set(Path("d/train"), count=8), draw_set(Path("d/test"), count=2, start=50)
+    reading = " ".join(prepare_photos("d", Settings(test_fraction=0.3, valid_fraction=0.3)).reading)
+    assert "--test-fraction does not apply" in reading and "--valid-fraction" not in reading
+
+
 def test_the_seed_decides():
     assert sides(split([30, 30])) == sides(split([30, 30])) != sides(split([30, 30], seed=1))
 

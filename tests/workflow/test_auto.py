@@ -124,6 +124,7 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
     epochs = interrupt_after(monkeypatch, 2)
     with pytest.raises(KeyboardInterrupt):
         train_all("d", minutes=600)
+    assert flowers("export", "exports/d-auto", "--plain").status == 0
     assert load("exports/d-auto").predict(photo).label == "poppy" and not RunFolder("exports/d-auto").metrics.finished
     run = train_all("d", minutes=600, preset="auto", refit=True)
     assert epochs[:6] == list(range(6)) and run.metrics["finished"] and run.metrics["refitted"]
