@@ -4,11 +4,12 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from typing import TYPE_CHECKING
 
 from .wording import visible
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _LINE_EVERY_SECONDS = 10
 
@@ -33,7 +34,7 @@ def duration(seconds: float) -> str:
 class Tracker:
     """Follows phases of known expected length, and corrects the time left by how the work has gone."""
 
-    def __init__(self, expected: Mapping[str, float], bar: Progress | None = None) -> None:
+    def __init__(self, expected: Mapping[str, float], bar: "Progress | None" = None) -> None:
         self._expected, self._bar = expected, bar
         self._done = dict.fromkeys(expected, 0.0)
         self._began = self._last_line = time.monotonic()
@@ -66,6 +67,10 @@ def tracking(expected: Mapping[str, float]) -> Iterator[Tracker]:
     if not sys.stderr.isatty():
         yield Tracker(expected)
         return
+    # Imported here, since they would slow the first answer of `flowers predict`.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), "{task.fields[left]}"
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
         yield Tracker(expected, bar)

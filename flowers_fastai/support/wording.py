@@ -1,4 +1,4 @@
-"""Numbers in sentences. Apart from the terminal's module, whose imports would slow the first answer."""
+"""Numbers in sentences."""
 
 
 def counted(number: int, thing: str) -> str:

@@ -16,6 +16,7 @@ from .steps import Stage
 from .trainer import TEST, Trainer
 
 _LONG_SECONDS = 15 * 60
+_NEARLY_PERFECT = 0.99
 
 
 def check_disk(trainer: Trainer) -> None:
@@ -92,7 +93,10 @@ def conclude(folder: RunFolder) -> None:
         if metrics.data.caveat:
             say(f"        {metrics.data.caveat}")
     if metrics.minutes and NO_TIME in metrics.skipped.values():
-        say(f"More:   More time would probably help. The same command with --minutes {3 * metrics.minutes:g} goes on.")
+        outlook = (
+            "would probably help" if metrics.score_of(metrics.best_stage()) < _NEARLY_PERFECT else "can add little"
+        )
+        say(f"More:   More time {outlook}. The same command with --minutes {3 * metrics.minutes:g} goes on.")
     say(f"Report: {folder.report}")
     say(f"Next:   flowers predict {run} PHOTO")
     say(f"        flowers view {run}")

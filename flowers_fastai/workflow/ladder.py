@@ -52,8 +52,10 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Step]
     elif tuning_helped:
         larger = replace(larger, skip="fine-tuning gains more on these photos than frozen features do")
     else:
-        deeper = replace(deeper, skip="fine-tuning showed no gain beyond chance")
-        if not _gained(results, FEATURE_EXTRACT, over=heads[:2]):
+        deeper = replace(deeper, skip=results.skipped.get(FINETUNED, "fine-tuning showed no gain beyond chance"))
+        if FEATURE_EXTRACT in results.skipped:
+            larger = replace(larger, skip=results.skipped[FEATURE_EXTRACT])
+        elif not _gained(results, FEATURE_EXTRACT, over=heads[:2]):
             larger = replace(larger, skip="finer features showed no gain beyond chance")
     return [small, whole, full, tuned, deeper, larger]
 
