@@ -8,13 +8,12 @@ from ..backbones.build import build_network
 from ..backbones.catalogue import preprocessing_for
 from ..batches.loaders import PhotoLoaders, loaders_for
 from ..datasets.photo_set import PhotoSet
-from ..runs.folder import RunFolder
 from ..settings.fields import Settings
 from ..support.errors import FlowersError
 from ..training.extractor import Extractor
 from ..training.learner import TransferLearner, drop_prefix_cache
 from .estimate import Estimate
-from .saved_models import inherit
+from .saved_models import inherit, run_to_inherit
 
 
 class Bench:
@@ -22,10 +21,11 @@ class Bench:
 
     def __init__(self, settings: Settings, photos: PhotoSet, pretrained: bool) -> None:
         self.settings, self.photos, self.preprocessing = settings, photos, preprocessing_for(settings)
-        shape = settings if pretrained and not settings.from_run else settings.model_copy(update={"weights": "random"})
+        earlier = run_to_inherit(settings) if pretrained else None
+        shape = settings if pretrained and not earlier else settings.model_copy(update={"weights": "random"})
         self.network = build_network(shape, len(photos.classes), settings.seed)
-        if pretrained and settings.from_run:
-            inherit(self.network, photos.classes, RunFolder(settings.from_run))
+        if earlier:
+            inherit(self.network, photos.classes, earlier)
 
     @cached_property
     def dls(self) -> PhotoLoaders:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..backbones.network import Network
-from ..runs.folder import RunFolder
 from ..runs.records import DEEPER, FEATURE_EXTRACT, FINETUNED, LARGE_HEAD, SMALL_HEAD, WHOLE_HEAD, Metrics
 from ..settings.fields import Settings
 from ..training import recipes
+from .saved_models import chosen_stage, run_to_inherit
 from .steps import Stage, Step
 
 _SMALL, _FULL = 112, 224
@@ -21,11 +21,10 @@ _FAR_TO_GO = 0.9
 
 def ladder(settings: Settings, network: Network, results: Metrics) -> list[Step]:
     """Every step, done or not. `Budget` then fits each to the time that is left."""
-    earlier = RunFolder(settings.from_run).metrics if settings.from_run else None
-    if earlier and earlier.chosen and not earlier.data.folds:
-        return _from_earlier(settings, network, results, was_tuned=earlier.stages[earlier.chosen].epochs > 0)
-    # A cross-validated run has only a head, and that is solved anew.
-    settings = _changed(settings, from_run=None, backbone="dinov2", image_size=_SMALL, resize="auto")
+    if earlier := run_to_inherit(settings):
+        was_tuned = earlier.metrics.stages[chosen_stage(earlier)].epochs > 0
+        return _from_earlier(settings, network, results, was_tuned)
+    settings = _changed(settings, backbone="dinov2", image_size=_SMALL, resize="auto")
     return [_cross_validation(settings)] if results.data.folds else _climb(settings, network, results)
 
 

@@ -17,7 +17,7 @@ from ..settings.fields import MODEL_SHAPE, RECIPE, Settings
 from ..settings.ini_file import resolve_settings
 from ..support.clock import take_start
 from ..support.errors import UsageError
-from .saved_models import chosen_stage, shape_of
+from .saved_models import chosen_stage, run_to_inherit, shape_of
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,10 @@ class Request:
             data = None
         settings = _resolve(base, values, is_table=data is not None)
         source = settings.data if data is None else data
-        if not settings.from_run:
+        if not (earlier := run_to_inherit(settings)):
             return cls(source, settings, began)
         # The earlier run's model comes with its weights.
-        earlier, is_auto = RunFolder(settings.from_run), settings.preset == "auto"
-        shape = shape_of(earlier, chosen_stage(earlier))
-        if is_auto and earlier.metrics.data.folds:  # Nothing that it learned is kept, so any photo may be tested.
-            return cls(source, settings, began)
+        shape, is_auto = shape_of(earlier, chosen_stage(earlier)), settings.preset == "auto"
         inherited = shape.model_dump(include=MODEL_SHAPE if is_auto else MODEL_SHAPE - settings.model_fields_set)
         return cls(
             source, settings.model_copy(update=inherited), began, earlier.seen_photos(PixelStore(settings.cache_gb))

@@ -9,7 +9,7 @@ from ..export.trained_model import TrainedModel, read_weights
 from ..inference.onnx_classifier import OnnxClassifier
 from ..runs.folder import RunFolder
 from ..runs.records import ModelRecord
-from ..settings.fields import MODEL_SHAPE, ModelSettings
+from ..settings.fields import MODEL_SHAPE, ModelSettings, Settings
 from ..support.errors import FlowersError, UsageError
 from ..tasks.choosing import make_task
 
@@ -43,6 +43,18 @@ def load_weights(network: Network, folder: RunFolder, name: str) -> torch.Tensor
         raise FlowersError(f'"{folder.weights(name)}" was saved from another backbone, or for other classes.') from None
     network.calibration = calibration
     return resampling
+
+
+def run_to_inherit(settings: Settings) -> RunFolder | None:
+    """The run whose model and splits a new one starts from.
+
+    A cross-validated run has learned only a head. The preset auto solves that anew, so it may test on any photo.
+    """
+    if not settings.from_run:
+        return None
+    earlier = RunFolder(settings.from_run)
+    chosen_stage(earlier)
+    return None if settings.preset == "auto" and earlier.metrics.data.folds else earlier
 
 
 @torch.no_grad()
