@@ -37,6 +37,7 @@ class RunFolder:
         self.onnx, self.report, self.study = self.path / "model.onnx", self.path / "report.html", self.path / "study.db"
         self.metrics_file, self.settings_file = self.path / "metrics.json", self.path / "settings.ini"
         self.splits_file, self.seen_file = self.path / "splits.csv", self.path / "seen.bin"
+        self.classes_file, self.answers_file = self.path / "classes.json", self.path / "test_answers.csv"
 
     @classmethod
     def all_under(cls, exports: Path) -> list["RunFolder"]:
@@ -53,12 +54,15 @@ class RunFolder:
         folder = cls(file.parent.parent if file.suffix == ".pkl" else file.parent)
         return folder if folder.exists() and file in folder.manifest.files() else None
 
-    def variant(self, *, int8: bool, plain: bool) -> Path:
-        return self.path / f"model{'.int8' if int8 else ''}{'.plain' if plain else ''}.onnx"
+    def variant(self, *, int8: bool = False, plain: bool = False, portable: bool = False) -> Path:
+        forms = [form for form, is_on in (("int8", int8), ("plain", plain), ("portable", portable)) if is_on]
+        return self.path / ".".join(["model", *forms, "onnx"])
 
     def variants(self) -> list[Path]:
         """Every file that is made from model.onnx."""
-        return [self.variant(int8=int8, plain=plain) for int8, plain in ((True, False), (False, True), (True, True))]
+        plain = [self.variant(int8=int8, plain=True) for int8 in (False, True)]
+        portable = [self.variant(int8=int8, portable=True) for int8 in (False, True)]
+        return [self.variant(int8=True), *plain, *portable]
 
     def learner(self, stage: str) -> Path:
         return self.path / "models" / f"{stage}.pkl"

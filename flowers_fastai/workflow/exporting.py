@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from ..datasets.photo_set import PhotoSet
-from ..export.variants import bare_network, check_quantised, quantise
+from ..export.variants import bare_network
 from ..runs.folder import RunFolder
 from ..runs.locking import locked
 from ..settings.ini_file import resolve_settings
@@ -13,6 +13,7 @@ from ..support.errors import FlowersError, UsageError
 from ..support.terminal import say
 from ..training.pickling import portable
 from .reopen import photos_of_run
+from .shrinking import in_int8
 
 
 def export_run(
@@ -45,7 +46,7 @@ def export_run(
             return folder.onnx
         content = folder.onnx.read_bytes()
         if int8:
-            content = _in_int8(folder, content, photos())
+            content = in_int8(folder, content, photos())
         folder.manifest.write(
             file := folder.variant(int8=int8, plain=plain), bare_network(content) if plain else content
         )
@@ -88,17 +89,3 @@ def _update_pickles(folder: RunFolder) -> None:
                 folder.manifest.write(file, portable(file.read_bytes()))
             except (zipfile.BadZipFile, ValueError):
                 say(f'"{file}" is damaged, and is left as it is.')
-
-
-def _in_int8(folder: RunFolder, content: bytes, photos: PhotoSet) -> bytes:
-    metrics = folder.metrics
-    assert metrics.chosen
-    # A refit has trained on the validation photos, so they judge its stage in its place.
-    judged = _exported(folder, metrics.chosen) if metrics.refitted else content
-    small = quantise(judged, photos)
-    before, after = check_quantised(judged, small, photos)
-    when = ", before the refit" if metrics.refitted else ""
-    sizes = f"{len(judged) / 1e6:.0f} MB to {len(small) / 1e6:.0f} MB"
-    which = "Accuracy on the training photos" if metrics.data.folds else "Validation accuracy"
-    say(f"{which} {before:.1%} in fp32, {after:.1%} in INT8{when}; {sizes}")
-    return quantise(content, photos) if metrics.refitted else small
