@@ -20,8 +20,9 @@ FEATURE_EXTRACT, FINETUNED, SEARCH, BEST_OPTUNA, REFIT = (
     "refit",
 )
 SMALL_HEAD, WHOLE_HEAD, DEEPER, LARGE_HEAD = "small_head", "whole_head", "finetuned_deeper", "large_head"
+STUDENT_HEAD, STUDENT = "student_head", "student"
 BY_HAND_STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
-STAGES = (SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, BEST_OPTUNA)
+STAGES = (STUDENT_HEAD, SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, STUDENT, BEST_OPTUNA)
 """Those that validation chooses among, in their order."""
 NO_TIME = "there was no time for it"
 TITLES = {
@@ -29,6 +30,8 @@ TITLES = {
     WHOLE_HEAD: "Head on whole photos",
     DEEPER: "Deeper fine-tuning",
     LARGE_HEAD: "Head on a larger backbone",
+    STUDENT_HEAD: "Head on a small network",
+    STUDENT: "Student",
     FEATURE_EXTRACT: "Feature extraction",
     FINETUNED: "Fine-tuning",
     SEARCH: "Search",
@@ -80,6 +83,21 @@ class StageRecord(BaseModel):
     """What was tried, in words."""
     mirrored: float | None = None
     """The run's metric on mirrored validation photos, if that was tried."""
+    smallest_mb: float | None = None
+    """The most that its smallest export takes."""
+
+
+class FormRecord(BaseModel):
+    """One export of a stage's model, as it was weighed under a limit of size."""
+
+    stage: str
+    method: str
+    megabytes: float
+    valid_score: float
+    """The run's metric."""
+    milliseconds: float
+    """For one photo, decoding included."""
+    shipped: bool = False
 
 
 class RefitRecord(BaseModel):
@@ -143,6 +161,8 @@ class Metrics(BaseModel):
     """Why, for each step of the plan that left no model."""
     minutes: float | None = None
     """The most that a command has given to the preset auto."""
+    max_mb: float | None = None
+    forms: list[FormRecord] = []
     epochs_allowed: dict[str, int] = {}
     """What time allowed each stage when it began. A resumed stage keeps it."""
     refit: RefitRecord | None = None
