@@ -43,7 +43,7 @@ def compare(title, jobs, rounds):
 def main(path):
     run = load(path)
     int8 = run.folder.variant(int8=True, plain=False)
-    files = {"fp32": run.folder.onnx, "int8": int8 if int8.exists() else export_run(path, int8=True)}
+    files = {"fp32": run.folder.onnx, "int8": int8 if int8.exists() else export_run(path, int8=True)[0]}
     ours = {name: load(file) for name, file in files.items()}
     photos = [photo.path for photo in run.folder.photos().split("test")[::6][:1000]]
     table = pd.read_csv(path / "splits.csv").query("split != 'test'")

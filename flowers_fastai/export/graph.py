@@ -13,10 +13,12 @@ OPSET = 18
 FEATURES = ("features", "middle_features")
 WRAPPER = "flowers/"
 _FLOAT, _INT = TensorProto.FLOAT, TensorProto.INT64
+# A runtime's error quotes the name of the value that it could not compute.
+_NEEDS_ANTIALIAS = "This runtime has no antialiased Resize. Use: flowers export RUN --portable"
 
 
-class _Builder:
-    """Text is the name of a value; anything else becomes a constant."""
+class Builder:
+    """Collects nodes. Among their inputs, text is the name of a value; anything else becomes a constant."""
 
     def __init__(self, part: str) -> None:
         self._prefix = f"{WRAPPER}{part}/"
@@ -57,9 +59,9 @@ def wrap(model: ModelProto, preprocessing: Preprocessing, calibration: Calibrati
         graph.output.append(helper.make_tensor_value_info("labels", TensorProto.BOOL, ["N", classes]))
 
 
-def _preprocess(how: Preprocessing) -> _Builder:
+def _preprocess(how: Preprocessing) -> Builder:
     """`Preprocessing.crop` in operators, with the same integer arithmetic."""
-    op, image, axes = _Builder("before"), "image", [1, 2]
+    op, image, axes = Builder("before"), "image", [1, 2]
     sides = op("Shape", image, start=1, end=3)
     sizes: Any = [how.resize] * 2
     if how.mode in ("trim", "pad"):
@@ -67,8 +69,7 @@ def _preprocess(how: Preprocessing) -> _Builder:
     elif how.mode != "squish":
         fitted = op("ReduceMin" if how.mode == "crop" else "ReduceMax", sides)
         sizes = op("Max", op("Div", op("Mul", sides, how.resize), fitted), 1)
-    mode = {"bilinear": "linear", "bicubic": "cubic"}[how.interpolation]
-    image = op("Resize", image, "", "", sizes, axes=axes, mode=mode, antialias=1, cubic_coeff_a=-0.5, exclude_outside=1)
+    image = _resize(op, image, sizes, how)
     if how.mode in ("whole", "border"):
         lack, fill = op("Sub", how.resize, sizes), np.float32(how.fill)  # type: ignore[arg-type]
         first = op("Div", lack, 2)
@@ -77,13 +78,37 @@ def _preprocess(how: Preprocessing) -> _Builder:
     excess = op("Cast", op("Sub", op("Shape", image, start=1, end=3), how.size), to=_FLOAT)
     corner = op("Cast", op("Round", op("Div", excess, 2.0)), to=_INT)
     image = op("Slice", image, corner, op("Add", corner, how.size), axes)
-    image = op("Reshape", op("Transpose", image, perm=[0, 3, 1, 2]), [-1, 3, how.size, how.size])
-    mean, std = (255.0 * np.reshape(values, (3, 1, 1)) for values in (how.mean, how.std))
-    op("Div", op("Sub", op("Cast", image, to=_FLOAT), mean), std, out="pixels")
+    shape = _only_if_antialiased(op, [-1, 3, how.size, how.size], how)
+    image = op("Reshape", op("Transpose", image, perm=[0, 3, 1, 2]), shape)
+    normalise(op, op("Cast", image, to=_FLOAT), how)
     return op
 
 
-def _fastai_square(op: _Builder, image: str, sides: str, how: Preprocessing) -> str:
+def _resize(op: Builder, image: Any, sizes: Any, how: Preprocessing) -> str:
+    mode = {"bilinear": "linear", "bicubic": "cubic"}[how.interpolation]
+    as_pillow: dict[str, Any] = {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
+    return op("Resize", image, "", "", sizes, axes=[1, 2], mode=mode, **as_pillow)
+
+
+def _only_if_antialiased(op: Builder, values: list[int], how: Preprocessing) -> str:
+    """`values`, computed so that a runtime that ignores `antialias` fails, and does not give other answers.
+
+    A bright row is shrunk to one pixel. Plain interpolation steps over it, and `values` cannot take a length of zero.
+    All of this is constant, so it is worked out once, when the file is loaded.
+    """
+    probe = np.zeros((1, 8, 8, 1), np.uint8)
+    probe[:, 1] = 255
+    brightness = op("Reshape", op("Cast", _resize(op, probe, [1, 1], how), to=_INT), [1])
+    return op("Reshape", values, op("Min", brightness, len(values)), allowzero=1, out=_NEEDS_ANTIALIAS)
+
+
+def normalise(op: Builder, image: str, how: Preprocessing) -> None:
+    """Makes `pixels` of float32 [N, 3, size, size], from 0 to 255."""
+    mean, std = (255.0 * np.reshape(values, (3, 1, 1)) for values in (how.mean, how.std))
+    op("Div", op("Sub", image, mean), std, out="pixels")
+
+
+def _fastai_square(op: Builder, image: str, sides: str, how: Preprocessing) -> str:
     """Crops or pads to a square. It picks rows and columns by number, since Pad cannot reflect more than once."""
     exact_resize = op("Cast", how.resize, to=TensorProto.DOUBLE)
     length = op("Cast", op("ReduceMax" if how.mode == "pad" else "ReduceMin", sides, keepdims=0), to=TensorProto.DOUBLE)
@@ -104,9 +129,9 @@ def _fastai_square(op: _Builder, image: str, sides: str, how: Preprocessing) -> 
     return image
 
 
-def _judge(calibration: Calibration, task: Task) -> _Builder:
+def _judge(calibration: Calibration, task: Task) -> Builder:
     """`Calibration.apply` in operators."""
-    op, smoothing, check = _Builder("after"), calibration.smoothing, calibration.unknown
+    op, smoothing, check = Builder("after"), calibration.smoothing, calibration.unknown
     sharp = op(task.activation, op("Add", op("Mul", "logits", calibration.scale), calibration.bias))
     probabilities = op("Add", op("Mul", sharp, 1 - smoothing), smoothing / task.outcomes, out="probabilities")
     if task.multi_label:

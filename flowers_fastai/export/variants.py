@@ -7,8 +7,12 @@ from ..inference.seal import unsealed
 
 def bare_network(content: bytes) -> bytes:
     """Normalised `pixels` to `logits`. The metadata still says how to prepare a photo."""
-    model = onnx.load_from_string(unsealed(content))
-    bare = onnx.utils.Extractor(model).extract_model(["pixels"], ["logits"])
-    bare.metadata_props.extend(model.metadata_props)
-    result: bytes = bare.SerializeToString()
+    result: bytes = from_pixels(onnx.load_from_string(unsealed(content)), ["logits"]).SerializeToString()
     return result
+
+
+def from_pixels(model: onnx.ModelProto, outputs: list[str]) -> onnx.ModelProto:
+    """The part of a model between the normalised photo and these outputs, with the metadata."""
+    part = onnx.utils.Extractor(model).extract_model(["pixels"], outputs)
+    part.metadata_props.extend(model.metadata_props)
+    return part

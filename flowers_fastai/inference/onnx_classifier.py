@@ -41,8 +41,10 @@ class OnnxClassifier(Classifier):
         if not intact.result():
             raise FlowersError(self._damaged)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        if "preprocessing" not in self.metadata or self._session.get_inputs()[0].name != "image":
-            raise FlowersError(f"{name} holds no preprocessing. Give a run's model.onnx, not a plain or foreign model.")
+        if "preprocessing" not in self.metadata or self._session.get_inputs()[0].shape[1:] != ["H", "W", 3]:
+            raise FlowersError(
+                f"{name} holds no preprocessing. Give a run's model.onnx, not a plain, portable or foreign model."
+            )
         if int(self.metadata.get("format", FORMAT)) > FORMAT:
             raise FlowersError(f"{name} was made by a newer release. Upgrade flowers_fastai.")
         self.task = make_task(json.loads(self.metadata["classes"]), self.metadata.get("multi_label") == "true")

@@ -94,8 +94,10 @@ def _identify(file: BinaryIO, at_least: int | None) -> Image.Image:
         file.seek(0)
         if file.read(12)[4:8] != b"ftyp":
             raise
-        from pillow_heif import HeifImageFile  # Its wheels are under the GPL, so nothing else loads them.
-
+        try:
+            from pillow_heif import HeifImageFile  # Its wheels are under the GPL, so nothing else loads them.
+        except ModuleNotFoundError:  # A bundle's classifier.py does not require it.
+            raise PhotoError("reading HEIC needs a plug-in: pip install pillow-heif") from None
         file.seek(0)
         photo = HeifImageFile(file)
     if photo.width * photo.height > MAX_PIXELS:

@@ -1,17 +1,20 @@
-"""`flowers export`: restoring a run's model, rolling back to a stage, INT8, and the bare network."""
+"""`flowers export`: restoring a run's model, rolling back to a stage, its other forms, and the hand-over."""
 
 import zipfile
 from functools import cache
 from pathlib import Path
 
 from ..datasets.photo_set import PhotoSet
+from ..export.bundle import check_bundle_folder, write_bundle
+from ..export.facts import write_classes
+from ..export.portable import portable_model
 from ..export.variants import bare_network
 from ..runs.folder import RunFolder
 from ..runs.locking import locked
 from ..settings.ini_file import resolve_settings
 from ..support.errors import FlowersError, UsageError
 from ..support.terminal import say
-from ..training.pickling import portable
+from ..training import pickling
 from .reopen import photos_of_run
 from .shrinking import in_int8
 
@@ -19,15 +22,20 @@ from .shrinking import in_int8
 def export_run(
     run: Path,
     stage: str | None = None,
+    *,
     int8: bool = False,
     plain: bool = False,
+    portable: bool = False,
+    bundle: Path | None = None,
     data: str | None = None,
     data_dir: Path | None = None,
-) -> Path:
-    """Returns the file that was asked for. `data` and `data_dir` say where the run's photos are, if they have moved."""
+) -> list[Path]:
+    """Returns what was asked for. `data` and `data_dir` say where the run's photos are, if they have moved."""
     folder = RunFolder(run)
     if stage and stage not in folder.metrics.models:
         raise UsageError(f'"{run}" has no stage "{stage}". It has: {", ".join(folder.metrics.models) or "none yet"}.')
+    if bundle:
+        check_bundle_folder(bundle)
     photos = cache(lambda: photos_of_run(folder, data, data_dir))
     with locked(folder):
         metrics = folder.metrics
@@ -42,15 +50,23 @@ def export_run(
         elif not folder.manifest.checksum(folder.onnx) or not folder.manifest.is_intact(folder.onnx):
             _restore(folder, published)
         _update_pickles(folder)
-        if not (int8 or plain):
-            return folder.onnx
         content = folder.onnx.read_bytes()
+        write_classes(folder, content)
         if int8:
             content = in_int8(folder, content, photos())
-        folder.manifest.write(
-            file := folder.variant(int8=int8, plain=plain), bare_network(content) if plain else content
-        )
-    return file
+        forms = {}
+        if plain:
+            forms[folder.variant(int8=int8, plain=True)] = bare_network(content)
+        if portable:
+            forms[folder.variant(int8=int8, portable=True)] = portable_model(content)
+        if int8 and not (forms or bundle):
+            forms[folder.variant(int8=True)] = content
+        for file, form in forms.items():
+            folder.manifest.write(file, form)
+    if bundle:
+        write_bundle(bundle, content)
+        return [*forms, bundle]
+    return list(forms) or [folder.onnx]
 
 
 def _roll_back(folder: RunFolder, name: str, photos: PhotoSet) -> None:
@@ -86,6 +102,6 @@ def _update_pickles(folder: RunFolder) -> None:
     for file in map(folder.learner, folder.metrics.models):
         if file.exists() and not folder.manifest.checksum(file):
             try:
-                folder.manifest.write(file, portable(file.read_bytes()))
+                folder.manifest.write(file, pickling.portable(file.read_bytes()))
             except (zipfile.BadZipFile, ValueError):
                 say(f'"{file}" is damaged, and is left as it is.')
