@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from .datasets.announce import announce_data
-from .datasets.prepare import prepare_photos
 from .datasets.sources import DataSource
 from .hardware.devices import own_randomness
 from .inference.run import Run
@@ -35,7 +34,7 @@ def train_all(
     >>> train_all("photos/", minutes=5).predict("rose.jpg")
     """
     request = Request.of(data, settings, values)
-    photos = prepare_photos(request.source, request.settings, request.earlier, request.settings.preset == "auto")
+    photos = request.photos()
     announce_data(photos)
     wanted = request.run_on(photos)
     with open_run(wanted, request.earlier, overwrite) as run, plain_out_of_memory(), own_randomness():

@@ -36,6 +36,8 @@ class FastDL(TfmdDL):
     seed = 0
     view: int | None = None
     """While this is a number, a photo is augmented the same way each time; None draws anew."""
+    order: Sequence[int] = ()
+    """The items of the present pass, in turn."""
     augments_on_device = False
     _device_views: tuple[object, DeviceViews] | None = None
     _resolved: tuple[Any, list[PhotoSource], list[tuple[Any, ...]]] | None = None
@@ -51,7 +53,7 @@ class FastDL(TfmdDL):
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        local = ("store", "view", "augments_on_device", "_device_views", "_resolved")
+        local = ("store", "view", "order", "augments_on_device", "_device_views", "_resolved")
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     @property
@@ -80,6 +82,10 @@ class FastDL(TfmdDL):
         if transforms is None or len(paths) < len(sources):
             return None
         return hash((transforms, self.is_training, self.seed, *(named(content_hash, path) for path in paths)))
+
+    def get_idxs(self) -> Sequence[int]:
+        self.order = super().get_idxs()
+        return self.order
 
     def before_iter(self) -> None:
         super().before_iter()

@@ -12,11 +12,15 @@ from .photo_set import PhotoSet
 from .scan import Scan
 
 FOLDS = 5
-_FEW_PHOTOS, _FEW_A_CLASS, _MOST_PHOTOS = 500, 10, 5000
+FEW_PHOTOS = 500
+_FEW_A_CLASS, _MOST_PHOTOS = 10, 5000
 
 
-def fold_photos(scanned: Scan, settings: Settings) -> PhotoSet | None:
-    """Stratified, with related photos in one fold. None if the photos should be split, or cannot be folded."""
+def fold_photos(scanned: Scan, settings: Settings, few: int) -> PhotoSet | None:
+    """Stratified, with related photos in one fold. None if the photos should be split, or cannot be folded.
+
+    Photos are folded if there are under `few`, or if a typical class is too small to split.
+    """
     data, photos = scanned.readable, scanned.readable.photos
     asks_for_splits = any(
         getattr(settings, name) != Settings.model_fields[name].default
@@ -26,7 +30,7 @@ def fold_photos(scanned: Scan, settings: Settings) -> PhotoSet | None:
         return None
     groups = connect(len(photos), scanned.copies + scanned.similar + equal_pairs(photo.group for photo in photos))
     in_groups = Counter(label for group in groups for label in {x for i in group for x in photos[i].labels})
-    is_few = len(groups) < _FEW_PHOTOS or median(in_groups.values()) < _FEW_A_CLASS
+    is_few = len(groups) < few or median(in_groups.values()) < _FEW_A_CLASS
     if not is_few or len(photos) > _MOST_PHOTOS or median(in_groups.values()) < 2 or len(groups) < 4:
         return None
 

@@ -16,15 +16,15 @@ _NAMED = 10
 
 
 def prepare_photos(
-    data: DataSource, settings: Settings, earlier: SeenPhotos | None = None, may_fold: bool = False
+    data: DataSource, settings: Settings, earlier: SeenPhotos | None = None, fold_under: int | None = None
 ) -> PhotoSet:
     """Finds, checks and splits the photos of `data`. The result's `notes` and `caveat` say what is amiss.
 
     The photos that `earlier` knows, and their near-duplicates, keep their side, whatever split the data gives them.
-    With `may_fold`, few photos get folds for cross-validation in place of splits.
+    With `fold_under`, fewer photos than that, or very small classes, get folds for cross-validation in place of splits.
     """
     scanned = scan(find_photos(data, settings), PixelStore(settings.cache_gb))
-    if may_fold and not earlier and (folded := fold_photos(scanned, settings)):
+    if fold_under is not None and not earlier and (folded := fold_photos(scanned, settings, fold_under)):
         return replace(
             folded, notes=folded.notes + summarise([f for f in find_problems(scanned) if f.kind != "tiny_class"])
         )

@@ -3,8 +3,8 @@
 import os
 import random
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -13,9 +13,11 @@ from ..settings.fields import Precision
 from ..support.errors import UsageError
 from ..support.terminal import say
 from ..support.wording import counted
+from .attention import FastAttention
 from .convolutions import FastConvolutions
 
 CPU = torch.device("cpu")
+_CPU_WAYS: dict[str, Callable[[], AbstractContextManager[object]]] = {"fp32": FastConvolutions, "bf16": FastAttention}
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -99,8 +101,8 @@ def _cpu_has_bf16() -> bool:
 
 @contextmanager
 def arithmetic(device: torch.device, precision: str, accelerate: bool = True) -> Iterator[None]:
-    """How a model computes within: in half precision, or on a CPU in fp32 with fewer products."""
-    rerouted = FastConvolutions() if accelerate and (device.type, precision) == ("cpu", "fp32") else nullcontext()
+    """How a model computes within: in this precision, and on a CPU by the fastest way for it."""
+    rerouted = _CPU_WAYS.get(precision, nullcontext)() if accelerate and device.type == "cpu" else nullcontext()
     with torch.autocast(device.type, _HALVES.get(precision), enabled=precision in _HALVES), rerouted:
         yield
 

@@ -1,6 +1,6 @@
 """Scores a classifier on labelled photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from ..tasks.scores import Scores, score
 from .classifier import Classifier
 
 
-def evaluate_photos(classifier: Classifier, photos: Sequence[Photo]) -> tuple[Scores, dict[str, str]]:
-    """The scores, and the cause for each photo that could not be read. Labels are matched by name."""
+def evaluate_photos(
+    classifier: Classifier, photos: Sequence[Photo], on_photo: Callable[[float], None] | None = None
+) -> tuple[Scores, dict[str, str]]:
+    """The scores, and the cause for each photo that could not be read. Labels are matched by name.
+
+    `on_photo` is told the share that is done.
+    """
     task = classifier.task
     if new := sorted({label for photo in photos for label in photo.labels} - set(task.classes)):
         raise FlowersError(
@@ -25,6 +30,8 @@ def evaluate_photos(classifier: Classifier, photos: Sequence[Photo]) -> tuple[Sc
             unreadable[printable(str(photo.path))] = str(result)
         else:
             rows.append((*result, photo.labels, printable(str(photo.path))))
+        if on_photo:
+            on_photo((len(rows) + len(unreadable)) / len(photos))
     if not rows:
         raise FlowersError(f'None of the {len(photos)} photos can be read, such as "{photos[0].path}".')
     probabilities, unknown, labels, paths = zip(*rows, strict=True)

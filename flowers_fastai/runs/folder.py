@@ -148,11 +148,12 @@ class RunFolder:
             name=photos.name, fingerprint=photos.fingerprint(), unreadable=photos.unreadable, notes=photos.notes,
             counts={split: photos.counts(split) for split in SPLITS}, reading=photos.reading, caveat=photos.caveat,
             short_side=typical_side(photos), folds=len(set(photos.folds)) or None,
-            photos={split: len(photos.split(split)) for split in SPLITS},
+            photos={split: len(photos.split(split)) for split in SPLITS}, unlabelled=len(photos.unlabelled),
         )  # fmt: skip
         metrics = Metrics(
             backbone=settings.backbone, classes=photos.classes, multi_label=photos.multi_label, data=data,
             metric=make_task(photos.classes, photos.multi_label, settings.balance).metric, by_hand=by_hand,
+            max_mb=settings.max_mb,
             versions={"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
         )  # fmt: skip
         self._write_metrics(metrics)

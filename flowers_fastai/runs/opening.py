@@ -15,7 +15,7 @@ from ..support.wording import counted
 from .folder import RunFolder
 from .format_1 import FORMER_DEFAULTS
 from .locking import discard, locked, replacement_of, swap_in
-from .records import NO_TIME, REFIT, STAGES
+from .records import NO_TIME, REFIT, STAGES, STUDENT, STUDENT_STAGES
 
 
 class OpenRun(NamedTuple):
@@ -106,19 +106,31 @@ def _take_up(run: OpenRun) -> OpenRun:
     folder, settings, photos = run
     saved = folder.settings()
     changes = saved.differences(settings)
+    metrics, has_student = folder.metrics, not folder.metrics.stages.keys().isdisjoint(STUDENT_STAGES)
     # A refit changes no stage. A smaller batch is the way out of a lack of memory.
-    allowed = {"refit"} if settings.refit else set()
-    if not folder.metrics.finished or "refit" in changes:
+    adds_refit = settings.refits and not saved.refits
+    allowed = {"refit", "refit_all"} if adds_refit else set()
+    if not metrics.finished or adds_refit:
         allowed.add("batch_size")
-    if refused := [phrase for name, phrase in changes.items() if name not in allowed]:
+    if STUDENT not in metrics.stages and not folder.resume_point(STUDENT).path.exists():
+        allowed.add("unlabelled")
+    refused = [phrase for name, phrase in changes.items() if name not in allowed]
+    if has_student and settings.max_mb != metrics.max_mb:  # The limit chose the student's network.
+        refused.append(f"max_mb was {metrics.max_mb} and is now {settings.max_mb}")
+    if refused:
         raise _another_run(folder, refused)
     check_same_photos(folder, photos)
-    if "refit" in changes:
+    if adds_refit:
         folder.update(finished=False)
-    if (settings.minutes or 0) > (folder.metrics.minutes or math.inf) and NO_TIME in folder.metrics.skipped.values():
+    if "unlabelled" in changes or settings.max_mb != metrics.max_mb:
+        data = metrics.data.model_copy(update={"unlabelled": len(photos.unlabelled), "notes": photos.notes})
+        folder.update(finished=False, skipped={}, data=data)
+    if (settings.minutes or 0) > (metrics.minutes or math.inf) and NO_TIME in metrics.skipped.values():
         folder.update(finished=False, skipped={})
-    if changes:
-        folder.write_settings(saved.model_copy(update={name: getattr(settings, name) for name in changes}))
+    if settings.max_mb != metrics.max_mb:  # Without `valid`, model.onnx is written anew.
+        folder.update(max_mb=settings.max_mb, forms=[], valid=None, test=None)
+    if changes or settings.max_mb != saved.max_mb:
+        folder.write_settings(saved.model_copy(update=settings.model_dump(include={"max_mb", *changes})))
     with suppress(FlowersError):
         if [photo.path for photo in folder.photos().photos] == [photo.path for photo in photos.photos]:
             return run

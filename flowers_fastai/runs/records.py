@@ -1,5 +1,6 @@
 """What metrics.json and the logs hold."""
 
+import math
 import time
 import uuid
 from typing import Any, NamedTuple
@@ -20,9 +21,13 @@ FEATURE_EXTRACT, FINETUNED, SEARCH, BEST_OPTUNA, REFIT = (
     "refit",
 )
 SMALL_HEAD, WHOLE_HEAD, DEEPER, LARGE_HEAD = "small_head", "whole_head", "finetuned_deeper", "large_head"
-STUDENT_HEAD, STUDENT = "student_head", "student"
+STUDENT_HEAD, STUDENT, LONGER_STUDENT = "student_head", "student", "student_longer"
 BY_HAND_STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
-STAGES = (STUDENT_HEAD, SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, STUDENT, BEST_OPTUNA)
+STUDENT_STAGES = (STUDENT_HEAD, STUDENT, LONGER_STUDENT)
+STAGES = (
+    STUDENT_HEAD, SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, STUDENT, LONGER_STUDENT,
+    BEST_OPTUNA,
+)  # fmt: skip
 """Those that validation chooses among, in their order."""
 NO_TIME = "there was no time for it"
 TITLES = {
@@ -32,6 +37,7 @@ TITLES = {
     LARGE_HEAD: "Head on a larger backbone",
     STUDENT_HEAD: "Head on a small network",
     STUDENT: "Student",
+    LONGER_STUDENT: "Longer student",
     FEATURE_EXTRACT: "Feature extraction",
     FINETUNED: "Fine-tuning",
     SEARCH: "Search",
@@ -107,6 +113,8 @@ class RefitRecord(BaseModel):
     photos: int
     seconds: float
     epochs: int
+    saw_test: bool = False
+    """It was trained on the test photos too, so the run's test figures are its stage's."""
 
 
 class TrialRecord(BaseModel):
@@ -136,6 +144,7 @@ class DataRecord(BaseModel):
     notes: list[str]
     reading: list[str] = []
     caveat: str | None = None
+    unlabelled: int = 0
     short_side: int | None = None
     """Of a typical photo, in pixels."""
     folds: int | None = None
@@ -162,9 +171,12 @@ class Metrics(BaseModel):
     minutes: float | None = None
     """The most that a command has given to the preset auto."""
     max_mb: float | None = None
+    """The limit on the size of model.onnx."""
     forms: list[FormRecord] = []
     epochs_allowed: dict[str, int] = {}
     """What time allowed each stage when it began. A resumed stage keeps it."""
+    unlabelled_allowed: dict[str, int] = {}
+    """Likewise, how many unlabelled photos each student learns from."""
     refit: RefitRecord | None = None
     refitted: bool = False
     """model.onnx and `test` are of the chosen stage's refit. `valid` is always of the stage itself."""
@@ -179,8 +191,19 @@ class Metrics(BaseModel):
         return validation_score(self.stages[stage], self.metric)
 
     def best_stage(self) -> str:
-        """By validation. A later stage must do better, not just as well."""
-        return max(self.stages, key=self.score_of)
+        """By validation, among those that can meet `max_mb`. A later stage must do better, not just as well."""
+        return max(self.shippable or self.stages, key=self.score_of)
+
+    @property
+    def shippable(self) -> list[str]:
+        """The stages that can be exported within `max_mb`."""
+        limit = self.max_mb or math.inf
+        return [name for name, stage in self.stages.items() if (stage.smallest_mb or math.inf) <= limit]
+
+    @property
+    def shipped_form(self) -> FormRecord | None:
+        """What model.onnx is, under a limit of size."""
+        return next((form for form in self.forms if form.shipped), None)
 
     def best_model(self) -> str:
         """The name of the best stage, or of its refit."""

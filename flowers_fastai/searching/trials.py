@@ -77,5 +77,5 @@ def run_trial(
 
 def study_identity(experiment: Experiment, photos: PhotoSet) -> dict[str, Any]:
     """What two workers must share for their trials to be comparable. The batch may shrink to fit the memory."""
-    shared = Experiment.model_fields.keys() - {*PLACES, "refit", "batch_size"}
+    shared = Experiment.model_fields.keys() - {*PLACES, "refit", "refit_all", "batch_size"}
     return {"photos": photos.fingerprint(), **experiment.model_dump(mode="json", include=shared)}

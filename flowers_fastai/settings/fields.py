@@ -24,6 +24,7 @@ class DataSettings(BaseModel):
 
     data: str = _setting("flowers102", "flowers102, demo, or your own folder, archive or table.")
     data_dir: Path = _setting(Path("data"), "Where Flowers102 is found, or downloaded to.")
+    unlabelled: Path | None = _setting(None, "More photos, without labels, for the student that --max-mb trains.")
     valid_fraction: float = _setting(0.15, "Share held out for validation if none is given.", gt=0, lt=0.5)
     test_fraction: float = _setting(0.15, "Share held out for the test if none is given.", gt=0, lt=0.5)
     valid_as_test: bool = _setting(False, "Make the given validation photos the test split.")
@@ -87,6 +88,7 @@ class TrainingSettings(BaseModel):
     head_keep: float = _setting(0.1, "Scale the trained head by this before fine-tuning; 1 keeps it.", gt=0, le=1)
     good_enough: float | None = _setting(None, "Skip later stages once validation reaches this score.", gt=0, le=1)
     refit: bool = _setting(False, "At the end, train the winning stage again on the validation photos too.")
+    refit_all: bool = _setting(False, "As refit, on the test photos too. The test figure is then the stage's.")
 
     @property
     def unfreeze_place(self) -> str | int:
@@ -110,6 +112,7 @@ class MachineSettings(BaseModel):
     """Machine"""
 
     minutes: float | None = _setting(None, "The preset auto's limit on the whole command; 10 if unset.", gt=0)
+    max_mb: float | None = _setting(None, "The preset auto's limit on the size of model.onnx, in megabytes.", gt=0)
     exports_dir: Path = _setting(Path("exports"), "Where run folders go.")
     out: Path | None = _setting(None, "The run folder; named after data, backbone and preset if unset.")
     device: str = _setting("auto", "auto, cpu, mps, cuda or cuda:N.", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
@@ -126,9 +129,9 @@ RECIPE = {
     name
     for section in (ModelSettings, AugmentationSettings, TrainingSettings, SearchSettings)
     for name in section.model_fields
-} - {"from_run", "seed", "batch_size"}
+} - {"from_run", "seed", "batch_size", "refit", "refit_all"}
 """The model and how it is trained: what the preset auto chooses."""
-PLACES = {"data", "data_dir", "exports_dir", "out", "from_run", "weights"}
+PLACES = {"data", "data_dir", "exports_dir", "out", "from_run", "weights", "unlabelled"}
 """The settings that name a file or a folder."""
 
 
@@ -158,6 +161,10 @@ class Settings(MachineSettings, Experiment):
     @classmethod
     def _under_the_preset(cls, values: Any) -> Any:
         return {**PRESETS.get(str(values.get("preset")), {}), **values} if isinstance(values, Mapping) else values
+
+    @property
+    def refits(self) -> bool:
+        return self.refit or self.refit_all
 
     def on(self, machine: MachineSettings) -> "Settings":
         """The same experiment on another machine."""

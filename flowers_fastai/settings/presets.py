@@ -4,7 +4,7 @@ from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Its first step. workflow/ladder.py has the others.
-    "auto": {"backbone": "dinov2", "image_size": 112, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
+    "auto": {"backbone": "dinov2", "image_size": 126, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
     "default": {},
     "full": {},
     "tutorial": {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,8 @@ from ..backbones.network import Network
 from ..batches.fast_dl import FastDL
 from ..batches.tensor_store import TensorStore
 from ..hardware.devices import arithmetic, fast_layout
+from ..hardware.streams import map_in_streams
+from ..support.parallel import batched
 from .prefixes import Checksums, Prefix
 
 # Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
@@ -93,22 +96,27 @@ class _Pass:
         if table and (missing := [i for i in left_out if i < len(table.rows) and i not in table.filled]):
             self._compute(missing)
 
-    @torch.no_grad()
     def _compute(self, indices: list[int]) -> Tensor:
         cut = len(self.prefixes)
         start, inputs = self._deepest_known(indices)
         stops = sorted({cut, *(kept for kept in self.cache.also_keep if start < kept < cut)})
         size: int = min(self.dl.bs, _CPU_CHUNK) if inputs.device.type == "cpu" else self.dl.bs
-        outputs = []
-        for offset in range(0, len(indices), size):
-            chunk, x, position = indices[offset : offset + size], inputs[offset : offset + size], start
-            if len(chunk) < size:
-                x = torch.cat([x, *[x[:1]] * (size - len(chunk))])
-            for stop in stops:
-                with arithmetic(x.device, self.prefixes[0].precision):
-                    x, position = _dense(self.network.run_blocks(x, position, stop)), stop
+
+        @torch.no_grad()
+        def at_each_stop(x: Tensor) -> list[Tensor]:
+            found = [torch.cat([x, *[x[:1]] * (size - len(x))]) if len(x) < size else x]
+            with arithmetic(x.device, self.prefixes[0].precision):
+                for first, stop in pairwise([start, *stops]):
+                    # A block may change its input in place.
+                    x = found[-1].clone() if first > start else found[-1]
+                    found.append(_dense(self.network.run_blocks(x, first, stop)))
+            return found[1:]
+
+        outputs, computed = [], map_in_streams(at_each_stop, inputs.split(size), inputs.device)
+        for chunk, found in zip(batched(indices, size), computed, strict=True):
+            for stop, x in zip(stops, found, strict=True):
                 self._store(stop, chunk, x)
-            outputs.append(x[: len(chunk)])
+            outputs.append(found[-1][: len(chunk)])
         return torch.cat(outputs)
 
     def _deepest_known(self, indices: list[int]) -> tuple[int, Tensor]:

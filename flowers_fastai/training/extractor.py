@@ -4,7 +4,8 @@ import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from ..features.heads import Head
 from ..features.store import FeatureStore
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
 from ..hardware.memory import heap_watch, keeping_freed_memory
+from ..hardware.streams import map_in_streams
 from ..photos.decoding import Pixels
 from ..photos.preprocessing import Preprocessing
 from ..settings.fields import MachineSettings
@@ -23,11 +25,11 @@ from ..speed.folding import fold_batchnorm
 from ..support.errors import named
 from ..support.parallel import batched, thread_map
 from ..tasks.arrays import Floats
-from .outputs import watched_modules, watching_features
+from .outputs import middle_block, pooled, watched_modules, watching_features
 
 Progress = Callable[[float], None] | None
 """Is told the share of the work that is done."""
-_CPU_BATCH, _GPU_BATCH = 16, 128
+_CPU_BATCH, _GPU_BATCH = 8, 128
 
 
 class Pipeline(nn.Module):
@@ -46,6 +48,23 @@ class Pipeline(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         with watching_features(self.watched) as features:
             return self.network(self.resized(pixels)), *features
+
+
+class _Backbone(Pipeline):
+    """The features alone. It needs no hooks, so two threads may call it at once."""
+
+    network: Network
+
+    def __init__(self, network: Network, resampling: Tensor | None) -> None:
+        super().__init__(network, resampling)
+        self._middle = middle_block(network)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        if not self._middle:
+            return (pooled(self.network.run_blocks(self.resized(pixels))),)
+        middle = self.network.run_blocks(self.resized(pixels), 0, self._middle)
+        early = pooled(middle)  # Before a block changes it in place.
+        return pooled(self.network.run_blocks(middle, self._middle)), early
 
 
 class Extractor:
@@ -73,15 +92,17 @@ class Extractor:
         size = _CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH
         with keeping_freed_memory() if self._machine.accelerate else nullcontext():
             # Decoding takes turns with the model, whose threads would wait for each other on busy cores.
-            for number, chunk in enumerate(batched(missing, 8 * size), 1):
+            for number, chunk in enumerate(batched(missing, 16 * size), 1):
                 crops = list(thread_map(lambda i: named(self._how.crop, photos[i].path), chunk))
-                computed = (row for batch in batched(crops, size) for row in self._compute(batch, size, mirrored))
+                compute = partial(self._compute, self._backbone, size=size, mirrored=mirrored)
+                computed = chain.from_iterable(map_in_streams(compute, batched(crops, size), self._device))
                 for i, row in zip(chunk, computed, strict=True):
                     rows[i] = row
                     if store:
                         store.put(photos[i].path, row)
+                heap_watch.after_batch()
                 if on_batch:
-                    on_batch(min(1.0, number * 8 * size / len(missing)))
+                    on_batch(min(1.0, number * 16 * size / len(missing)))
         depths = np.split(np.stack([rows[i] for i in range(len(photos))]), [self._network.fc.in_features], axis=1)
         return [depth for depth in depths if depth.size]
 
@@ -90,22 +111,21 @@ class Extractor:
         return sum(not self._store or named(self._store.get, photo.path) is None for photo in photos)
 
     @torch.no_grad()
-    def _compute(self, crops: list[Pixels], size: int, mirrored: bool) -> Floats:
+    def _compute(self, backbone: nn.Module, crops: list[Pixels], size: int, mirrored: bool) -> Floats:
         # Always a full batch: the kernel, and so the rounding, may depend on its size.
         pixels = normalised(np.stack(crops + crops[:1] * (size - len(crops))), self._how, self._device)
         with arithmetic(self._device, self._precision, self._machine.accelerate):
-            _, *depths = self._pipeline((pixels.flip(3) if mirrored else pixels).contiguous(memory_format=self._layout))
-        heap_watch.after_batch()
+            depths = backbone((pixels.flip(3) if mirrored else pixels).contiguous(memory_format=self._layout))
         rows: Floats = torch.cat(depths, dim=1)[: len(crops)].cpu().numpy()
         return rows
 
     @cached_property
-    def _pipeline(self) -> Pipeline:
-        pipeline = Pipeline(copy.deepcopy(self._network), self._resampling).cpu().eval()
+    def _backbone(self) -> nn.Module:
+        backbone = _Backbone(copy.deepcopy(self._network), self._resampling).cpu().eval()
         if self._machine.accelerate:
             sample = torch.randn(1, 3, self._how.size, self._how.size, generator=torch.Generator().manual_seed(0))
-            pipeline = fold_batchnorm(pipeline, sample)
-        return pipeline.to(self._device, memory_format=self._layout)  # type: ignore[call-overload,no-any-return]
+            backbone = fold_batchnorm(backbone, sample)
+        return backbone.to(self._device, memory_format=self._layout)  # type: ignore[call-overload,no-any-return]
 
     def _form(self) -> str:
         digest = hashlib.sha256()

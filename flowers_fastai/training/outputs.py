@@ -39,7 +39,7 @@ def watched_modules(model: nn.Module) -> list[nn.Module]:
         raise FlowersError(
             f"The export needs a model that ends in a linear layer, and {type(model).__name__} has none."
         )
-    if isinstance(model, Network) and (middle := _middle(model)):
+    if isinstance(model, Network) and (middle := middle_block(model)):
         return [linear[-1], model.sequence[middle]]
     return [linear[-1]]
 
@@ -50,9 +50,7 @@ def watching_features(watched: list[nn.Module]) -> Iterator[list[Tensor]]:
     seen = [torch.empty(0)] * len(watched)
 
     def keep(depth: int, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        x = inputs[0].float()
-        # A class token is a view, which would keep all the batch's tokens alive.
-        seen[depth] = x.clone() if x.ndim == 2 else x.mean(dim=(2, 3) if x.ndim == 4 else 1)
+        seen[depth] = pooled(inputs[0])
 
     with ExitStack() as hooks:
         for depth, module in enumerate(watched):
@@ -60,7 +58,15 @@ def watching_features(watched: list[nn.Module]) -> Iterator[list[Tensor]]:
         yield seen
 
 
-def _middle(model: nn.Module) -> int | None:
+def pooled(x: Tensor) -> Tensor:
+    """A vector for each photo, from a block's tokens or its map."""
+    x = x.float()
+    # A class token is a view, which would keep all the batch's tokens alive.
+    return x.clone() if x.ndim == 2 else x.mean(dim=(2, 3) if x.ndim == 4 else 1)
+
+
+def middle_block(model: nn.Module) -> int | None:
+    """The block that begins layer4, if the model can be entered there."""
     return model.cut(model.first_layer("layer4")) if isinstance(model, Network) and model.can_split else None
 
 
@@ -69,7 +75,7 @@ def model_outputs(learn: Any, dl: Any, reused: bool = False) -> Outputs:
     """`get_preds` would fire `after_fit` again, and erase the recorder."""
     learn.model.eval()
     is_ours = isinstance(learn, TransferLearner)
-    entry_block, batches = learn.batches_of(dl, reused=reused, latest=_middle(learn.model)) if is_ours else (0, dl)
+    entry_block, batches = learn.batches_of(dl, reused=reused, latest=middle_block(learn.model)) if is_ours else (0, dl)
     rows = []
     with learn.fast_memory() if is_ours else nullcontext(), watching_features(watched_modules(learn.model)) as features:
         for x, y in batches:
@@ -106,4 +112,9 @@ def known_positions(targets: Targets, most: int = KNOWN_PHOTOS) -> list[int]:
     by_class = [np.flatnonzero(column) for column in (*targets.T, ~targets.any(axis=1)) if column.any()]
     shuffled = (np.random.default_rng(0).permutation(indices).tolist() for indices in by_class)
     in_turn = dict.fromkeys(index for index in chain.from_iterable(zip_longest(*shuffled)) if index is not None)
-    return sorted(list(in_turn)[: max(most, _KNOWN_PER_CLASS * len(by_class))])
+    return sorted(list(in_turn)[: count_known(len(targets), len(by_class), most)])
+
+
+def count_known(photos: int, classes: int, most: int = KNOWN_PHOTOS) -> int:
+    """How many of the training photos `known_positions` takes."""
+    return min(photos, max(most, _KNOWN_PER_CLASS * classes))

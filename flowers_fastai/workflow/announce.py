@@ -90,8 +90,12 @@ def conclude(folder: RunFolder) -> None:
     if metrics.test and metrics.chosen:
         say(f"Chosen: {TITLES[metrics.chosen].lower()}{', refitted' if metrics.refitted else ''}")
         say(f"Test:   {metrics.data.name}, {metrics.test}")
+        if metrics.refitted and metrics.refit and metrics.refit.saw_test:
+            say("        That is before the refit, which has trained on these photos.")
         if metrics.data.caveat:
             say(f"        {metrics.data.caveat}")
+    if form := metrics.shipped_form:
+        say(f"Size:   {form.megabytes:.1f} MB, with {form.method}; {form.milliseconds:.0f} ms a photo")
     if metrics.minutes and NO_TIME in metrics.skipped.values():
         outlook = (
             "would probably help" if metrics.score_of(metrics.best_stage()) < _NEARLY_PERFECT else "can add little"

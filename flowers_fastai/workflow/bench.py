@@ -52,7 +52,7 @@ class Bench:
             drop_prefix_cache(self.dls)
 
 
-def widened(photos: PhotoSet) -> PhotoSet:
-    """All but the test photos, for training. An epoch has to end with a validation pass, so two stand in for it."""
-    training = [replace(photo, split="train") for photo in photos.photos if photo.split != "test"]
+def widened(photos: PhotoSet, with_test: bool = False) -> PhotoSet:
+    """With the validation photos for training. An epoch has to end with a validation pass, so two stand in for it."""
+    training = [replace(photo, split="train") for photo in photos.photos if with_test or photo.split != "test"]
     return replace(photos, photos=[*training, *(replace(photo, split="valid") for photo in training[-2:])])

@@ -12,6 +12,8 @@ from .steps import Stage
 
 DEFAULT_MINUTES = 10.0
 _FEWEST_EPOCHS = 3
+_STUDENT_SHARE = 0.3  # Of the whole budget, the least that teachers leave to their student.
+_TEACHING_SHARE = 0.2  # Of the time left, the most that a teacher spends on unlabelled photos.
 
 
 @dataclass
@@ -19,6 +21,7 @@ class Budget:
     deadline: float
     """On the monotonic clock."""
     estimate_for: Callable[[Stage], Estimate]
+    minutes: float = DEFAULT_MINUTES
 
     @property
     def left(self) -> float:
@@ -27,25 +30,36 @@ class Budget:
     def fit(self, stage: Stage, results: Metrics, closing: float) -> Stage:
         """The stage as it is, shorter, or skipped. `closing` is what ending with the best model so far would take."""
         if stage.recipe and stage.name in results.epochs_allowed:
+            stage = replace(stage, unlabelled=results.unlabelled_allowed.get(stage.name, 0))
             return stage.lasting(results.epochs_allowed[stage.name])
-        if not results.stages:  # There has to be a model.
+        if not results.shippable:  # There has to be a model.
             while stage.cheaper and self.cost(stage, closing) > self.left:
                 stage = stage.cheaper
             return stage
         forms = [stage]
         if stage.recipe and not stage.repeats:
-            fewest = max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
+            if stage.teacher:
+                affordable = _TEACHING_SHARE * self.left / self.estimate_for(stage.teacher).photo_seconds
+                stage = replace(stage, unlabelled=max(0, min(stage.unlabelled, int(affordable))))
+            assert stage.recipe
+            fewest = stage.fewest_epochs or max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
             forms = [stage.lasting(epochs) for epochs in range(stage.recipe.epochs, fewest - 1, -1)]
         has_room = self.left > closing
         return next((f for f in forms if has_room and self.cost(f, closing) <= self.left), replace(stage, skip=NO_TIME))
 
+    def seconds(self, stage: Stage) -> float:
+        """Of the stage alone, with its teacher's look at the photos."""
+        teaching = self.estimate_for(stage.teacher).teaching(stage.teacher, stage.unlabelled) if stage.teacher else 0.0
+        return self.estimate_for(stage).seconds(stage) + teaching
+
     def cost(self, stage: Stage, closing: float) -> float:
-        """The seconds from now to the command's end, if the stage is the last."""
-        estimate = self.estimate_for(stage)
-        seconds = estimate.seconds(stage)
+        """The seconds from now to the command's end, if the stage is the last, or is followed only by its student."""
+        estimate, seconds, last = self.estimate_for(stage), self.seconds(stage), stage.leads_to or stage
         if stage.leads_to:
-            return seconds + estimate.seconds(stage.leads_to.lasting(_FEWEST_EPOCHS)) + estimate.test_and_export()
-        return seconds + max(closing, estimate.test_and_export(stage))
+            seconds += estimate.seconds(stage.leads_to.lasting(_FEWEST_EPOCHS))
+        if stage.only_teaches:
+            return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + closing
+        return seconds + max(closing, estimate.test_and_export(last))
 
 
 class StopAt(Callback):

@@ -30,7 +30,8 @@ from ..settings.fields import MODEL_SHAPE, MachineSettings, Settings
 from ..support.errors import UsageError
 from ..training.learner import TransferLearner
 from ..training.transfer import transfer_learner
-from .recording import publish, record_stage, validate
+from .publishing import publish
+from .recording import record_stage, validate
 from .saved_models import load_weights, shape_of
 
 

@@ -21,7 +21,9 @@ from .steps import Search, Stage, Step
 _PHOTOS = 8
 _TRAINING_COST = 3.2  # A forward pass, two for the gradients, and the update.
 _TYPICAL_TRIAL_SHARE = 0.45  # Many are pruned, and half train layer4 alone.
-_EPOCH_SECONDS, _SAVING_SECONDS, _EXPORT_SECONDS = 0.2, 3, 10
+EXPORT_SECONDS = 10
+_EPOCH_SECONDS, _SAVING_SECONDS = 0.2, 3
+_COMPARED_PHOTOS = 1500  # 512, by two models of which one is in fp32.
 _SOLVING_SECONDS = 4e-8  # For each photo, feature and class.
 _FOLDED_SOLVINGS = 20
 
@@ -39,13 +41,15 @@ class Estimate:
             named(how.crop, photo.path)
         loading = (time.perf_counter() - began) / len(sample) / THREADS
         self._until = list(accumulate(_time_blocks(network, settings, how.size), initial=loading))
+        self.photo_seconds, self._is_limited = self._until[-1], bool(settings.max_mb)
 
     def seconds(self, step: Step) -> float:
         if isinstance(step, Search):
             return step.trials * _TYPICAL_TRIAL_SHARE * sum(self._epochs(step.trial))
         if not step.recipe:
             size = len(self._train) * self._network.fc.weight.numel() * (_FOLDED_SOLVINGS if self._photos.folds else 1)
-            passes = self._count_missing(self._train + self._valid) + step.tries_mirror * len(self._valid)
+            tested = self._test if step.repeats and step.settings.refit_all else []
+            passes = self._count_missing(self._train + self._valid + tested) + step.tries_mirror * len(self._valid)
             return _SAVING_SECONDS + (1 + len(step.rivals)) * (passes * self._until[-1] + size * _SOLVING_SECONDS)
         # Calibration looks at training photos, whose frozen part an earlier stage may have left in the cache.
         known = 0 if self._finds_cache(step) else min(step.known_photos, len(self._train))
@@ -53,8 +57,15 @@ class Estimate:
 
     def test_and_export(self, stage: Stage | None = None) -> float:
         """If that stage wins."""
+        if self._is_limited:  # The file itself is compared with its original, validated and tested.
+            photos = _COMPARED_PHOTOS + len(self._valid) + len(self._test)
+            return min(photos, 4 * len(self._photos.photos)) * self.photo_seconds + 2 * EXPORT_SECONDS
         photos = self._count_missing(self._test) if stage and not stage.recipe else len(self._test)
-        return photos * self._until[-1] + _EXPORT_SECONDS
+        return photos * self.photo_seconds + EXPORT_SECONDS
+
+    def teaching(self, stage: Stage, unlabelled: int = 0) -> float:
+        """For that stage to answer the training photos, and that many more. A head has their features already."""
+        return (unlabelled + bool(stage.recipe) * len(self._train)) * self.photo_seconds
 
     def share_done(self, stage: Stage) -> Callable[[float], float]:
         """From the share of a fit's batches to the share of its time."""
@@ -65,10 +76,10 @@ class Estimate:
         return bool(stage.start) and not stage.repeats and stage.settings.preset != "auto"
 
     def _epochs(self, stage: Stage) -> list[float]:
-        recipe, train, valid = stage.recipe, len(self._train), len(self._valid)
+        recipe, train, valid = stage.recipe, len(self._train) + stage.unlabelled, len(self._valid)
         assert recipe
         if stage.repeats:
-            train, valid = train + valid, 0
+            train, valid = train + valid + stage.settings.refit_all * len(self._test), 0
         frozen = self._until[self._network.cut(self._network.first_layer(recipe.unfreeze_from))]
         moving, fills_cache = (
             (self._until[-1] - frozen) * (_TRAINING_COST * train + valid),

@@ -70,7 +70,7 @@ def export_run(
 
 
 def _roll_back(folder: RunFolder, name: str, photos: PhotoSet) -> None:
-    from .recording import publish  # Only some exports need torch.
+    from .publishing import publish  # Only some exports need torch.
 
     publish(folder, name, photos, resolve_settings({}))
     metrics = folder.metrics

@@ -6,6 +6,7 @@ import numpy as np
 from fastai.callback.core import Callback
 
 from ..batches.loaders import PhotoLoaders, loaders_for
+from ..datasets.photo_set import PhotoSet
 from ..hardware.devices import own_randomness, seed_generators
 from ..runs.folder import RunFolder
 from ..runs.logs import write_log
@@ -15,12 +16,14 @@ from ..support.terminal import Tracker
 from ..tasks.measures import validation_score
 from ..training import recipes
 from ..training.checkpoints import best_epoch
+from ..training.distillation import Distil
 from ..training.learner import TransferLearner, drop_prefix_cache
 from ..training.outputs import known_features, model_outputs
 from .bench import Bench, widened
 from .recording import record_refit, record_stage, validate
 from .saved_models import load_weights
 from .steps import Stage
+from .teaching import lesson
 
 
 class Watch(Callback):
@@ -42,16 +45,20 @@ class Watch(Callback):
             self._on_epoch(self.history)
 
 
-def start_of(folder: RunFolder, stage: Stage, bench: Bench, dls: PhotoLoaders | None = None) -> TransferLearner:
+def start_of(
+    folder: RunFolder, stage: Stage, bench: Bench, dls: PhotoLoaders | None = None, teaching: Distil | None = None
+) -> TransferLearner:
     """A Learner with the weights that the stage starts from."""
     learn = bench.learner(dls)
     network = learn.model
     if stage.start:
         load_weights(network, folder, stage.start)
-    if stage.fresh_head:
-        with own_randomness(device := network.fc.weight.device):
-            seed_generators(stage.settings.seed, device)
+    with own_randomness(device := network.fc.weight.device):
+        seed_generators(stage.settings.seed, device)
+        if stage.fresh_head:
             network.reset_head()
+        if teaching:
+            teaching.attach(learn)
     learn.prefix_cache.also_keep = {network.cut(network.first_layer(stage.prepares))} if stage.prepares else set()
     return learn
 
@@ -60,13 +67,12 @@ def train_stage(
     folder: RunFolder, stage: Stage, bench: Bench, tracker: Tracker, callbacks: Sequence[Callback]
 ) -> str | None:
     """Follows the stage's recipe, and records its best epoch."""
-    assert stage.recipe
-    learn, title, share_done = start_of(folder, stage, bench), TITLES[stage.name], bench.estimate.share_done(stage)
+    title, share_done = TITLES[stage.name], bench.estimate.share_done(stage)
     watch = Watch(
         lambda share, text: tracker.update(stage.name, share_done(share), f"{title}, {text}"),
         lambda history: write_log(folder, stage.name, history),
     )
-    recipes.follow(stage.recipe, learn, stage.name, folder.resume_point(stage.name), [watch, *callbacks])
+    learn = _fitted(folder, stage, bench, bench.photos, tracker, [watch, *callbacks])
     if not learn.history:
         return NO_TIME
     if not stage.start and not best_epoch(learn.history, learn.task.metric):
@@ -78,25 +84,46 @@ def train_stage(
 
 
 def refit_stage(folder: RunFolder, stage: Stage, bench: Bench, tracker: Tracker) -> str | None:
-    """Follows the recipe on the validation photos too, and keeps the calibration of the stage that it repeats."""
-    assert stage.recipe and stage.repeats
+    """Follows the recipe on the held-out photos too, and keeps the calibration of the stage that it repeats."""
+    assert stage.repeats
     bench.free_activations()  # The wider loaders have a cache of their own.
-    wider = start_of(folder, stage, bench, loaders_for(widened(bench.photos), stage.settings))
     watch = Watch(lambda share, _: tracker.update(stage.name, share, TITLES[stage.name]))
-    recipes.follow(stage.recipe, wider, stage.name, folder.resume_point(stage.name), [watch], keep_best=False)
-    drop_prefix_cache(wider.dls)
-
-    learn = bench.learner()
-    load_weights(learn.model, folder, stage.repeats)
-    calibration = learn.calibration
+    photos = widened(bench.photos, stage.settings.refit_all)
+    learn, before = _fitted(folder, stage, bench, photos, tracker, [watch]), bench.learner()
+    load_weights(before.model, folder, stage.repeats)
+    calibration = learn.model.calibration = before.calibration
     assert calibration
-    learn.model.load_state_dict(wider.model.state_dict())
-    learn.model.calibration, seen = calibration, model_outputs(learn, learn.dls.valid)
+    seen = model_outputs(learn, learn.dls.valid)
     score = learn.task.score_of(
         calibration.probabilities(learn.task, seen.logits), seen.targets, calibration.thresholds
     )
     if not np.isfinite(seen.logits).all() or score < folder.metrics.score_of(stage.repeats):
         return "it did worse than the stage even on photos that it trained on, and is not kept"
-    known, seconds = known_features(learn, stage.known_photos), sum(epoch.seconds for epoch in wider.history)
-    record_refit(folder, stage.repeats, learn, known, len(wider.dls.train_ds), seconds, len(wider.history))
+    known, seconds = known_features(learn, stage.known_photos), sum(epoch.seconds for epoch in learn.history)
+    record_refit(folder, stage.repeats, learn, known, len(photos.split("train")), seconds, len(learn.history))
     return None
+
+
+def _fitted(
+    folder: RunFolder, stage: Stage, bench: Bench, photos: PhotoSet, tracker: Tracker, callbacks: list[Callback]
+) -> TransferLearner:
+    """A Learner on the bench's own loaders, whose weights were trained on `photos`."""
+    assert stage.recipe
+    teaching = None
+    if stage.teacher:
+        title = f"{TITLES[stage.name]}, asking the teacher"
+        photos, teaching = lesson(folder, stage, photos, lambda _: tracker.update(stage.name, 0, title))
+        callbacks = [teaching, *callbacks]
+    dls = bench.dls if photos is bench.photos else loaders_for(photos, stage.settings)
+    trained = start_of(folder, stage, bench, dls, teaching)
+    recipes.follow(stage.recipe, trained, stage.name, folder.resume_point(stage.name), callbacks, not stage.repeats)
+    if dls is bench.dls:
+        return trained
+    drop_prefix_cache(dls)
+    if teaching:
+        teaching.detach(trained)
+    learn = bench.learner()
+    learn.model.load_state_dict(trained.model.state_dict())
+    learn.unfreeze_from(stage.recipe.unfreeze_from)
+    learn.history = trained.history
+    return learn

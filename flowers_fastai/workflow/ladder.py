@@ -9,9 +9,9 @@ from ..runs.records import DEEPER, FEATURE_EXTRACT, FINETUNED, LARGE_HEAD, SMALL
 from ..settings.fields import Settings
 from ..training import recipes
 from .saved_models import chosen_stage, run_to_inherit
-from .steps import Stage, Step
+from .steps import Stage
 
-_SMALL, _FULL = 112, 224
+_SMALL, _FULL = 126, 224
 _EPOCHS, _DEEPER_EPOCHS = 6, 12
 _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
@@ -19,7 +19,7 @@ _CLEAR_GAIN = 1.5  # Standard errors.
 _FAR_TO_GO = 0.9
 
 
-def ladder(settings: Settings, network: Network, results: Metrics) -> list[Step]:
+def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
     """Every step, done or not. `Budget` then fits each to the time that is left."""
     if earlier := run_to_inherit(settings):
         was_tuned = earlier.metrics.stages[chosen_stage(earlier)].epochs > 0
@@ -28,25 +28,25 @@ def ladder(settings: Settings, network: Network, results: Metrics) -> list[Step]
     return [_cross_validation(settings)] if results.data.folds else _climb(settings, network, results)
 
 
-def _climb(settings: Settings, network: Network, results: Metrics) -> list[Step]:
-    small = replace(_head(SMALL_HEAD, settings), tries_mirror=True)
-    whole = _head(WHOLE_HEAD, _changed(settings, resize="whole"), _nothing_to_gain(results, enough=0.97))
+def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
+    small = replace(head_stage(SMALL_HEAD, settings), tries_mirror=True)
+    whole = head_stage(WHOLE_HEAD, _changed(settings, resize="whole"), nothing_to_gain(results, enough=0.97))
     framed = whole if _gained(results, WHOLE_HEAD, over=[SMALL_HEAD]) else small
 
-    full = _head(FEATURE_EXTRACT, _changed(framed.settings, image_size=_FULL), _is_at(results, 0.995))
+    full = head_stage(FEATURE_EXTRACT, _changed(framed.settings, image_size=_FULL), _is_at(results, 0.995))
     if results.stages and _best(results) < _FAR_TO_GO:  # With little time, tuning small beats a head at full size.
         full = replace(full, leads_to=_tuning(FINETUNED, full, network, results))
     start = framed if FEATURE_EXTRACT in results.skipped else full
     # More minutes may bring the head at full size after the fine-tuning has been done without it.
     done = results.stages.get(FINETUNED)
     tuned_from = framed if done and done.model and done.model.image_size == _SMALL else start
-    tuned = replace(_tuning(FINETUNED, tuned_from, network, results), skip=_nothing_to_gain(results, enough=0.99))
+    tuned = replace(_tuning(FINETUNED, tuned_from, network, results), skip=nothing_to_gain(results, enough=0.99))
 
     heads = [SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT]
     tuning_helped = _gained(results, FINETUNED, over=heads)
     deeper = _tuning(DEEPER, start, network, results, unfreeze_from="layer3", finetune_epochs=_DEEPER_EPOCHS)
-    larger = _head(LARGE_HEAD, _changed(full.settings, backbone="dinov2-base"))
-    if reason := _nothing_to_gain(results, enough=0.99):
+    larger = head_stage(LARGE_HEAD, _changed(full.settings, backbone="dinov2-base"))
+    if reason := nothing_to_gain(results, enough=0.99):
         deeper, larger = replace(deeper, skip=reason), replace(larger, skip=reason)
     elif tuning_helped:
         larger = replace(larger, skip="fine-tuning gains more on these photos than frozen features do")
@@ -59,36 +59,42 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Step]
     return [small, whole, full, tuned, deeper, larger]
 
 
-def _from_earlier(settings: Settings, network: Network, results: Metrics, was_tuned: bool) -> list[Step]:
+def _from_earlier(settings: Settings, network: Network, results: Metrics, was_tuned: bool) -> list[Stage]:
     """The earlier run has climbed already."""
-    head = _head(FEATURE_EXTRACT, settings)
-    skip = _nothing_to_gain(results, enough=0.99) if was_tuned else "a head was enough for the earlier run"
+    head = head_stage(FEATURE_EXTRACT, settings)
+    skip = nothing_to_gain(results, enough=0.99) if was_tuned else "a head was enough for the earlier run"
     return [head, replace(_tuning(FINETUNED, head, network, results), skip=skip)]
 
 
 def _cross_validation(settings: Settings) -> Stage:
     full = _changed(settings, image_size=_FULL)
-    cropped = replace(_head(FEATURE_EXTRACT, full), cheaper=_head(FEATURE_EXTRACT, settings))
+    cropped = replace(head_stage(FEATURE_EXTRACT, full), cheaper=head_stage(FEATURE_EXTRACT, settings))
     summary = f"a head on {full.backbone} at {_FULL} px, on the centre or on the whole photo"
     return replace(cropped, rivals=(_changed(full, resize="whole"),), cheaper=cropped, summary=summary)
 
 
-def _head(name: str, settings: Settings, skip: str | None = None) -> Stage:
+def head_stage(name: str, settings: Settings, skip: str | None = None) -> Stage:
+    """A head that is solved on frozen features."""
     framing = "the whole photo" if settings.resize == "whole" else "the centre"
     size = f" at {settings.image_size} px" if settings.image_size else ""
     return Stage(name, settings, summary=f"a head on {settings.backbone}{size}, on {framing}", skip=skip)
 
 
 def _tuning(name: str, start: Stage, network: Network, results: Metrics, **changes: Any) -> Stage:
-    settings, remarks = _changed(start.settings, **{"finetune_epochs": _EPOCHS, **changes}), ""
-    first = results.stages.get(SMALL_HEAD)
-    if first and first.mirrored is not None and _is_clear(results, results.score_of(SMALL_HEAD), first.mirrored):
-        settings, remarks = _changed(settings, flip="none"), ", unmirrored since mirroring costs accuracy"
-    if (results.data.short_side or math.inf) < (settings.image_size or 0):
-        settings, remarks = _changed(settings, zoom=1.4), f"{remarks}, zoomed little since the photos are small"
+    settings, remarks = as_the_data_asks(_changed(start.settings, **{"finetune_epochs": _EPOCHS, **changes}), results)
     summary = f"{settings.backbone} from {settings.unfreeze_from} at {settings.image_size or 'its own'} px{remarks}"
     recipe = recipes.fine_tuning(settings, network)
     return Stage(name, settings, recipe, start.name, known_photos=_TUNED_KNOWN_PHOTOS, summary=summary)
+
+
+def as_the_data_asks(settings: Settings, results: Metrics) -> tuple[Settings, str]:
+    """With less augmentation where the usual would harm, and words on that to follow a stage's summary."""
+    first, remarks = results.stages.get(SMALL_HEAD), ""
+    if first and first.mirrored is not None and is_clear(results, results.score_of(SMALL_HEAD), first.mirrored):
+        settings, remarks = _changed(settings, flip="none"), ", unmirrored since mirroring costs accuracy"
+    if (results.data.short_side or math.inf) < (settings.image_size or 0):
+        settings, remarks = _changed(settings, zoom=1.4), f"{remarks}, zoomed little since the photos are small"
+    return settings, remarks
 
 
 def _changed(settings: Settings, **changes: Any) -> Settings:
@@ -96,26 +102,28 @@ def _changed(settings: Settings, **changes: Any) -> Settings:
 
 
 def _best(results: Metrics) -> float:
-    return results.score_of(results.best_stage())
+    return max(map(results.score_of, results.stages))
 
 
 def _is_at(results: Metrics, enough: float) -> str | None:
     return f"validation has reached {_best(results):.1%}" if results.stages and _best(results) >= enough else None
 
 
-def _nothing_to_gain(results: Metrics, enough: float) -> str | None:
+def nothing_to_gain(results: Metrics, enough: float) -> str | None:
+    """Why a further stage could show no gain; None if it could."""
     if not results.stages:
         return None
-    mistakes = round((1 - results.stages[results.best_stage()].valid_accuracy) * results.data.photos["valid"])
+    best = results.stages[max(results.stages, key=results.score_of)]
+    mistakes = round((1 - best.valid_accuracy) * results.data.photos["valid"])
     too_few = "validation has too few mistakes left to tell a gain from chance" if mistakes < _FEWEST_MISTAKES else None
     return _is_at(results, enough) or too_few
 
 
 def _gained(results: Metrics, stage: str, over: list[str]) -> bool:
     before = [results.score_of(name) for name in over if name in results.stages]
-    return stage in results.stages and bool(before) and _is_clear(results, results.score_of(stage), max(before))
+    return stage in results.stages and bool(before) and is_clear(results, results.score_of(stage), max(before))
 
 
-def _is_clear(results: Metrics, better: float, worse: float) -> bool:
+def is_clear(results: Metrics, better: float, worse: float) -> bool:
     """Two models that share most mistakes differ by chance on about as many photos as the worse one gets wrong."""
     return better - worse > _CLEAR_GAIN * math.sqrt((1 - worse) / results.data.photos["valid"])

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..datasets.folds import FEW_PHOTOS
 from ..datasets.photo_set import PhotoSet
+from ..datasets.prepare import prepare_photos
 from ..datasets.seen import SeenPhotos
 from ..datasets.sources import BUILT_IN, DataSource
+from ..datasets.unlabelled import find_unlabelled, with_safe_unlabelled
 from ..photos.pixel_store import PixelStore
 from ..runs.folder import RunFolder
 from ..runs.opening import OpenRun
@@ -18,6 +21,7 @@ from ..settings.ini_file import resolve_settings
 from ..support.clock import take_start
 from ..support.errors import UsageError
 from .saved_models import chosen_stage, run_to_inherit, shape_of
+from .size_limit import check_limit, needs_student
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,20 @@ class Request:
             source, settings.model_copy(update=inherited), began, earlier.seen_photos(PixelStore(settings.cache_gb))
         )
 
+    def photos(self) -> PhotoSet:
+        """Found, checked and split, with those of `--unlabelled`."""
+        settings, fold_under = self.settings, None
+        more = find_unlabelled(settings.unlabelled) if settings.unlabelled else []
+        if settings.preset == "auto":  # A student needs photos that it has not seen, to be calibrated and tested on.
+            fold_under = 0 if more or needs_student(settings) else FEW_PHOTOS
+        photos = prepare_photos(self.source, settings, self.earlier, fold_under)
+        if more and photos.folds:
+            raise UsageError("--unlabelled cannot apply: a student needs about ten labelled photos a class.")
+        if not settings.max_mb:
+            return photos
+        check_limit(settings, photos)
+        return with_safe_unlabelled(photos, more, PixelStore(settings.cache_gb))
+
     def run_on(self, photos: PhotoSet) -> OpenRun:
         """The run that is asked for, once its photos are known."""
         settings = self.settings
@@ -66,13 +84,16 @@ def _resolve(base: Settings | str | Path | None, values: dict[str, Any], is_tabl
 
     settings = resolved(values)
     named = base.model_fields_set | values.keys() if isinstance(base, Settings) else settings.model_fields_set
-    wants_auto = is_table or settings.data not in BUILT_IN or settings.minutes
+    wants_auto = is_table or settings.data not in BUILT_IN or settings.minutes or settings.max_mb
     continues_other = settings.from_run and not RunFolder(settings.from_run).metrics.minutes
     if wants_auto and not continues_other and not named & {"preset", *RECIPE}:
         settings = resolved({**values, "preset": "auto"})
-    if settings.preset != "auto" and settings.minutes:
-        raise UsageError("--minutes is for the preset auto. Leave out the preset, the model and the recipe.")
-    chosen = RECIPE - {"refit", *(MODEL_SHAPE if settings.from_run else ())}
+    if settings.preset != "auto" and (settings.minutes or settings.max_mb):
+        flag = "--minutes" if settings.minutes else "--max-mb"
+        raise UsageError(f"{flag} is for the preset auto. Leave out the preset, the model and the recipe.")
+    if settings.unlabelled and not settings.max_mb:
+        raise UsageError("--unlabelled is for the student that --max-mb trains. Give a size, such as --max-mb 10.")
+    chosen = RECIPE - (MODEL_SHAPE if settings.from_run else set())
     if settings.preset == "auto" and (own := sorted(Settings(preset="auto").differences(settings).keys() & chosen)):
         raise UsageError(f"The preset auto chooses {own[0]} itself. Leave that out, or take --preset quick or full.")
     return settings

@@ -35,12 +35,17 @@ def solve_stage(folder: RunFolder, stage: Stage, bench: Bench, on_batch: Progres
     head = best_head(task, (features[0][train], targets[train]), (features[0][valid], targets[valid]))
     if stage.repeats:
         load_weights(learn.model, folder, stage.repeats)
-        give_head(learn.model, solve_head(task, features[0], targets, head.penalty, head))
-        known = _rows(features, known_positions(targets[train]))
+        known, rows = _rows(features, known_positions(targets[train], stage.known_photos)), features[0]
+        if stage.settings.refit_all:
+            tested = bench.photos.split("test")
+            rows = np.r_[rows, extractor.features(tested, on_batch)[0]]
+            targets = np.r_[targets, task.targets(photo.labels for photo in tested)]
+        give_head(learn.model, solve_head(task, rows, targets, head.penalty, head))
         record_refit(folder, stage.repeats, learn, known, len(targets), time.monotonic() - began, epochs=0)
         return
     give_head(learn.model, head)
-    logits, known = head.logits(features[0][valid]), _rows(features, known_positions(targets[train]))
+    logits = head.logits(features[0][valid])
+    known = _rows(features, known_positions(targets[train], stage.known_photos))
     calibration = learn.model.calibration = Calibration.fit(task, logits, targets[valid], _rows(features, valid), known)
 
     def score_of(rows: Floats) -> float:

@@ -33,13 +33,21 @@ class Stage:
     """What to do in its place, if time is short."""
     leads_to: "Stage | None" = None
     """A stage without which this one is not worth its time."""
+    fewest_epochs: int | None = None
+    """With time for fewer, it is skipped. By default, half of its recipe's."""
+    teacher: "Stage | None" = None
+    unlabelled: int = 0
+    """How many photos without labels it learns from, with its teacher's answers."""
+    only_teaches: bool = False
+    """It is too large to ship, so it has to leave time for a student."""
     summary: str = ""
     """What to tell the user, in place of the recipe."""
     skip: str | None = None
     """Why it is not to be run."""
 
     def __str__(self) -> str:
-        return self.summary or str(self.recipe)
+        unlabelled = f", with {counted(self.unlabelled, 'unlabelled photo')}" if self.unlabelled else ""
+        return (self.summary or str(self.recipe)) + unlabelled
 
     def lasting(self, epochs: int) -> "Stage":
         """With that many epochs, and no more augmented views than pay off in them."""

@@ -19,14 +19,14 @@ from ..support.terminal import Tracker, duration, say
 from ..support.wording import counted
 from .bench import Bench
 from .budget import DEFAULT_MINUTES, Budget, StopAt
-from .estimate import Estimate
+from .estimate import EXPORT_SECONDS, Estimate
 from .fitting import Watch, refit_stage, start_of, train_stage
 from .plan import plan
-from .recording import publish
+from .publishing import publish
 from .solving import cross_validate_stage, solve_stage
 from .steps import Search, Stage, Step
 
-_LONG_SECONDS, _EXPORT_SECONDS = 90, 10
+_LONG_SECONDS = 90
 TEST = "test"
 """The last phase of the progress bar, after the plan's steps."""
 
@@ -42,11 +42,12 @@ class Trainer:
         self.storage, self.owns_folder, self.tracker = storage, owns_folder, Tracker({})
         self.budget: Budget | None = None
         if is_auto := self.settings.preset == "auto":
-            deadline = (began or time.monotonic()) + 60 * (self.settings.minutes or DEFAULT_MINUTES)
-            self.budget = Budget(deadline, self._estimate_for)
+            minutes = self.settings.minutes or DEFAULT_MINUTES
+            self.budget = Budget((began or time.monotonic()) + 60 * minutes, self._estimate_for, minutes)
         # Later stages start from a saved one, so they need neither a download nor the earlier run.
-        self._pretrained = owns_folder and (is_auto or self.settings.refit or not self.folder.metrics.stages)
+        self._pretrained = owns_folder and (is_auto or self.settings.refits or not self.folder.metrics.stages)
         self._benches: dict[Settings, Bench] = {}
+        self._shapes: dict[Settings, Estimate] = {}
         self.network = self.bench(self.settings).network
 
     def bench(self, settings: Settings) -> Bench:
@@ -58,7 +59,9 @@ class Trainer:
         """Another backbone is not downloaded only to learn that there is no time for it."""
         if stage.settings in self._benches or stage.settings.backbone == self.settings.backbone:
             return self.bench(stage.settings).estimate
-        return Bench(stage.settings, self.photos, pretrained=False).estimate
+        if stage.settings not in self._shapes:
+            self._shapes[stage.settings] = Bench(stage.settings, self.photos, pretrained=False).estimate
+        return self._shapes[stage.settings]
 
     def plan(self) -> list[Step]:
         return plan(self.settings, self.network, self.folder.metrics)
@@ -72,7 +75,7 @@ class Trainer:
 
     def closing_seconds(self) -> float:
         """To test and export the best stage so far."""
-        if not (metrics := self.folder.metrics).stages:
+        if not (metrics := self.folder.metrics).shippable:
             return 0.0
         best = next(step for step in self.plan() if step.name == metrics.best_stage() and isinstance(step, Stage))
         return self.bench(best.settings).estimate.test_and_export(best)
@@ -135,20 +138,25 @@ class Trainer:
         """A stage within a budget. A usable model is in the run before any long one."""
         metrics = self.folder.metrics
         try:
-            seconds = self.bench(stage.settings).estimate.seconds(stage)
-        except DownloadError as error:  # The models so far are still worth having.
-            return self._skip(stage, str(error))
-        has_room = budget.left - budget.cost(stage, 0.0) > _EXPORT_SECONDS
+            self.bench(stage.settings)
+        except DownloadError as error:
+            if not metrics.shippable:
+                raise
+            return self._skip(stage, str(error))  # The models so far are still worth having.
+        seconds, has_room = budget.seconds(stage), budget.left - budget.cost(stage, 0.0) > EXPORT_SECONDS
         is_due = seconds > _LONG_SECONDS or not metrics.published
-        if metrics.stages and metrics.published != metrics.best_model() and is_due and has_room:
+        if metrics.shippable and metrics.published != metrics.best_model() and is_due and has_room:
             self.publish(test=False)
             say(f"        {self.folder.onnx} can be used from now on; a better model will replace it.")
         epochs = f"{counted(stage.recipe.epochs, 'epoch')} of " if stage.recipe and not stage.repeats else ""
         say(f"Trying  {epochs}{stage}; about {duration(seconds)}")
         self.tracker.expect(stage.name, seconds)
-        self.folder.update(minutes=max(metrics.minutes or 0, self.settings.minutes or DEFAULT_MINUTES))
+        self.folder.update(minutes=max(metrics.minutes or 0, budget.minutes))
         if stage.recipe:
-            self.folder.update(epochs_allowed=metrics.epochs_allowed | {stage.name: stage.recipe.epochs})
+            self.folder.update(
+                epochs_allowed=metrics.epochs_allowed | {stage.name: stage.recipe.epochs},
+                unlabelled_allowed=metrics.unlabelled_allowed | {stage.name: stage.unlabelled},
+            )
         allowed = budget.left - (budget.cost(stage, self.closing_seconds()) - seconds) if stage.recipe else 0.0
         self._fit(stage, [StopAt(time.monotonic() + allowed)] if stage.recipe and not stage.repeats else [])
         return self.bench(stage.settings).free_activations()

@@ -114,7 +114,7 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
 
     later = Path("d/train/aster/new.jpg")
     monkeypatch.setattr(
-        Extractor, "_compute", lambda self, crops, *rest: computed.extend(crops) or compute(self, crops, *rest)
+        Extractor, "_compute", lambda self, net, crops, **rest: computed.extend(crops) or compute(self, net, crops, **rest)
     )
     shutil.copy(draw_set(Path("new"), count=1, start=70) / "aster/70.jpg", later)
     again = train_all("d", from_run="exports/d-auto")
@@ -136,7 +136,7 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
 def test_two_photos_a_class_are_each_tested_once_and_all_trained_on(flowers):
     for path in list(draw_set(Path("d"), count=2).glob("*/0.jpg")):
         shutil.copy(path, path.with_name("copy.jpg"))
-    photos = prepare_photos("d", Settings(), may_fold=True)
+    photos = prepare_photos("d", Settings(), fold_under=500)
     folds = dict(zip((photo.path.parts[-2:] for photo in photos.photos), photos.folds, strict=True))
     assert all(folds[name, "0.jpg"] == folds[name, "copy.jpg"] != folds[name, "1.jpg"] for name in photos.classes)
     run = train_all("d")

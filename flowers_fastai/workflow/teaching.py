@@ -1,0 +1,42 @@
+"""Gets a student ready: its photos, and its teacher's answers to them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..datasets.photo_set import Photo, PhotoSet
+from ..datasets.seen import SeenPhotos
+from ..photos.pixel_store import PixelStore
+from ..runs.folder import RunFolder
+from ..training.distillation import Distil, soft_targets
+from ..training.extractor import Extractor, Progress, head_of
+from .saved_models import saved_model
+from .steps import Stage
+
+
+def lesson(folder: RunFolder, stage: Stage, photos: PhotoSet, on_batch: Progress) -> tuple[PhotoSet, Distil]:
+    """`photos` with the unlabelled ones for training too, and the callback that teaches them.
+
+    The teacher sees each photo once, as validation would. The student sees other crops in each epoch.
+    """
+    assert stage.teacher
+    labelled, store = photos.split("train"), PixelStore(stage.settings.cache_gb)
+    if unlabelled := [Photo(path, (), "train") for path in photos.unlabelled[: stage.unlabelled]]:
+        # So that no later test takes them for new photos.
+        seen = SeenPhotos.of(replace(photos, photos=unlabelled), store, folder.seen_photos(store))
+        folder.manifest.write(folder.seen_file, seen.to_bytes())
+    teacher = saved_model(folder, stage.teacher.name)
+    task, calibration = teacher.task, teacher.calibration
+    extractor = Extractor(teacher.network, teacher.preprocessing, stage.settings, stored=True)  # type: ignore[arg-type]
+    features = extractor.features(labelled + unlabelled, on_batch)[0]
+    logits = head_of(teacher.network).logits(features)  # type: ignore[arg-type]
+    answers = task.decide(calibration.probabilities(task, logits), calibration.thresholds)[len(labelled) :]
+    # A loader wants a label for each photo. The loss reads only the soft targets.
+    training = labelled + [replace(p, labels=task.names(row)) for p, row in zip(unlabelled, answers, strict=True)]
+    targets = soft_targets(
+        task,
+        logits * calibration.scale + calibration.bias,
+        task.targets(photo.labels for photo in training),
+        np.arange(len(training)) < len(labelled),
+    )
+    return replace(photos, photos=training + photos.split("valid")), Distil(targets, features)
