@@ -41,6 +41,10 @@ def print_evaluation(model: str, data: str, settings: Settings, form: str) -> in
         print_table(
             ("a photo of", "was taken for", "times"), ((p.true, p.predicted, p.count) for p in scores.confused_pairs)
         )
+    if scores.accuracy < 1:
+        print()
+        cuts = [(f"{cut.threshold:g}", percent(cut.kept / scores.images), percent(cut.accuracy)) for cut in scores.cuts]
+        print_table(("--min-confidence", "kept", "right"), cuts)
     for path, cause in unreadable.items():
         print(visible(f"{path}  error: {cause}"))
     print("", scores, *remarks, sep="\n")

@@ -7,13 +7,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..inference.classifier import Classifier, Prediction, Scored
 from ..photos.finding import photos_under
 from ..support.errors import FlowersError, PhotoError
 from ..support.files import replacing
 from ..support.spreadsheet import to_cell
-from ..support.wording import visible
+from ..support.terminal import say
+from ..support.wording import counted, visible
+
+if TYPE_CHECKING:
+    from ..inference.sorting import Sorter
 
 _HEATMAP = ".heatmap.png"
 
@@ -29,7 +34,14 @@ def each_photo(places: list[Path]) -> Iterator[Path]:
         raise FlowersError(f'There are no photos in "{places[0]}".')
 
 
-def print_answers(classifier: Classifier, places: list[Path], top: int | None, form: str, heatmaps: Path | None) -> int:
+def print_answers(
+    classifier: Classifier,
+    places: list[Path],
+    top: int | None,
+    form: str,
+    heatmaps: Path | None,
+    sorter: "Sorter | None",
+) -> int:
     """Returns the exit status."""
     printer, failed = _FORMS[form](classifier, top), False
     for path, scored in classifier.stream_scores(each_photo(places)):
@@ -37,12 +49,33 @@ def print_answers(classifier: Classifier, places: list[Path], top: int | None, f
             failed = True
             printer.error(path, scored)
             continue
-        printer.answer(path, classifier.answer(scored, top), scored)
+        printer.answer(path, answer := classifier.answer(scored, top), scored)
+        if sorter:
+            sorter.add(path, scored)
         if heatmaps:
             names = (heatmaps / f"{path.stem}{f'-{n}' if n > 1 else ''}{_HEATMAP}" for n in count(1))
             with replacing(next(name for name in names if not name.exists()), durable=False) as file:
-                classifier.heatmap(path).overlay().save(file, "PNG")
+                classifier.heatmap(path, answer.label or None).overlay().save(file, "PNG")
+    if sorter:
+        _copy_sorted(sorter)
     return int(failed)
+
+
+def _copy_sorted(sorter: "Sorter") -> None:
+    from ..inference.sorting import UNKNOWN, UNSURE
+
+    say(f'Copying into "{sorter.root}"')
+    outcome = sorter.copy()
+    unsure, unknown = outcome.copied[UNSURE], outcome.copied[UNKNOWN]
+    classes = outcome.copied.total() - unsure - unknown
+    say(f"New copies: {classes:,} in the classes' folders, {unsure:,} in {UNSURE}, {unknown:,} in {UNKNOWN}.")
+    if outcome.present:
+        say(f"Already there: {counted(outcome.present, 'photo')}.")
+    if outcome.elsewhere:
+        say(
+            f"Already there under another answer, and left so: {counted(outcome.elsewhere, 'photo')}. "
+            "To sort afresh, name a new folder."
+        )
 
 
 class _Lines:

@@ -12,6 +12,7 @@ from ..photos.decoding import PhotoSource, Pixels, is_one_photo
 from ..support.errors import PhotoError, UsageError, did_you_mean
 from ..support.parallel import THREADS, batched, thread_map
 from ..tasks.arrays import Flags, Floats
+from ..tasks.reliability import answer_confidence
 from ..tasks.task import Task
 from .heatmap import Heatmap, occlusion_map
 
@@ -113,6 +114,15 @@ class Classifier(ABC):
             raise UsageError(f"top must be at least 1, not {top}.")
         best = self.task.rank(scored.probabilities, self.thresholds, top)
         return Prediction([self.task.classes[i] for i in best], scored.probabilities[best].tolist(), scored.unknown)
+
+    def labels(self, scored: Scored) -> tuple[str, ...]:
+        """The answer without its runners-up: one label, or all that apply."""
+        return self.task.names(self.task.decide(scored.probabilities[None], self.thresholds)[0])
+
+    def confidence(self, scored: Scored) -> float:
+        """What `--min-confidence` is compared with."""
+        stated = scored.probabilities[None]
+        return float(answer_confidence(self.task, stated, self.task.decide(stated, self.thresholds))[0])
 
     def embed(self, photos: Iterable[S]) -> Iterator[tuple[S, Floats | PhotoError]]:
         """Each photo with its feature vector or its error."""

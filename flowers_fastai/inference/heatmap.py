@@ -14,6 +14,8 @@ from ..photos.decoding import PhotoSource, Pixels, open_photo
 from ..tasks.arrays import Floats
 
 GRID = 7
+RAMP = ((20, 10, 70), (200, 40, 60), (255, 230, 60))
+"""The colours of no evidence, of some, and of the most."""
 _WINDOW = 2
 _LONG_SIDE, _SHORT_SIDE = 640, 4 * GRID  # A strip of a photo still needs pixels in each cell.
 
@@ -29,8 +31,7 @@ class Heatmap:
         """The photo, dimmed where it did not matter and glowing where it did."""
         scaled = (np.maximum(self.values, 0) / max(float(self.values.max()), 1e-9)).astype(np.float32)
         heat = np.asarray(Image.fromarray(scaled).resize(self.photo.size, Image.Resampling.BICUBIC)).clip(0, 1)
-        ramp = ((20, 200, 255), (10, 40, 230), (70, 60, 60))
-        glow = np.stack([np.interp(heat, (0, 0.5, 1), channel) for channel in ramp], axis=-1)
+        glow = np.stack([np.interp(heat, (0, 0.5, 1), channel) for channel in zip(*RAMP, strict=True)], axis=-1)
         return Image.blend(self.photo, Image.fromarray(glow.astype(np.uint8)), 0.5)
 
 

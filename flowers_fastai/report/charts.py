@@ -1,149 +1,115 @@
-"""PNG charts of a run. They stay readable from 2 classes to 1,000."""
+"""What each chart of a run shows. They stay readable from 2 classes to 1,000, and from one epoch."""
 
-import io
-import warnings
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import accumulate, cycle
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-
-from ..runs.records import FEATURE_EXTRACT, FINETUNED, STAGES, TITLES, DataRecord, Epoch, Metrics, SearchRecord
-from ..tasks.measures import METRIC_TITLES, Metric, validation_score
+from ..datasets.leaks import SPLIT_WORDS
+from ..runs.records import TITLES, DataRecord, Epoch, Metrics, SearchRecord
+from ..tasks.measures import METRIC_TITLES, validation_score
 from ..tasks.scores import Scores
-from .findings import search_axis, worst_classes
+from .findings import kept_epochs, search_axis
+from .plot import Axis, Chart, Point, Series
 
-_BLUE, _ORANGE, _GREEN = "#4c78a8", "#e07b39", "#3f9b6b"
-COLOURS = dict.fromkeys(STAGES, _GREEN) | {FEATURE_EXTRACT: _BLUE, FINETUNED: _ORANGE}
-_GREY = "#9aa0a6"
-_MAX_NAMED_CLASSES = 20
+# Each can be told from white and from near black.
+COLOURS = _BLUE, _ORANGE, _GREEN, _PURPLE = "#4c86c6", "#e07b39", "#3f9b6b", "#a06cc4"
+_GREY, _PALE = "#8b929b", "66"
+_MOST_DOTS = 40
 Logs = Mapping[str, Sequence[Epoch]]
 
 
-def all_charts(metrics: Metrics, logs: Logs) -> dict[str, bytes]:
-    """Each chart that the run has figures for, as PNG, by name."""
-    figures = {"class_balance": class_balance(metrics.data, metrics.classes)}
-    if logs:
-        figures |= {"accuracy": accuracy_curves(logs, metrics.metric), "loss": loss_curves(logs)}
-    if scores := metrics.test or metrics.valid:
-        figures["reliability"] = reliability(scores)
-        if worst := worst_classes(scores):
-            figures["worst_classes"] = bars({row.name: row.recall or 0.0 for row in worst}, "Recall")
-    if metrics.search:
-        figures["search_history"] = search_history(metrics.search)
-        if metrics.search.importance:
-            figures["search_importance"] = bars(metrics.search.importance, "Share of importance")
-    return {name: _png(figure, metrics.data.name) for name, figure in figures.items()}
+def all_charts(metrics: Metrics, logs: Logs) -> dict[str, Chart]:
+    """Each chart that the run has figures for, by name."""
+    scores = metrics.test or metrics.valid
+    charts = {
+        "class_balance": class_balance(metrics.data),
+        "accuracy": accuracy_curves(metrics, logs),
+        "loss": loss_curves(logs),
+        "reliability": reliability(scores) if scores else None,
+        "search_history": search_history(metrics.search) if metrics.search else None,
+    }
+    return {name: chart for name, chart in charts.items() if chart}
 
 
-def _png(figure: Figure, data_name: str) -> bytes:
-    figure.text(0.995, 0.01, _short([data_name])[0], ha="right", color=_GREY, size=8)
-    content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # The font lacks some scripts; the page's tables have the names too.
-        figure.savefig(content, format="png", dpi=130)
-    return content.getvalue()
+def accuracy_curves(metrics: Metrics, logs: Logs) -> Chart | None:
+    """The metric on validation by epoch and stage, with a ring on the epoch that each stage kept."""
+
+    def point(epoch: Epoch, radius: float) -> Point:
+        return Point(epoch.epoch, validation_score(epoch, metrics.metric), radius)
+
+    series = [
+        Series(TITLES[stage], colour, [point(epoch, _dot(epochs)) for epoch in epochs])
+        for (stage, epochs), colour in zip(logs.items(), cycle(COLOURS))
+    ]
+    if kept := [point(epoch, 7) for epoch in kept_epochs(metrics, logs).values()]:
+        series.append(Series("kept epoch", _GREY, kept, joined=False, hollow=True))
+    return _chart("Epoch", f"Validation {METRIC_TITLES[metrics.metric]}", series, percent=True)
 
 
-def _axes(columns: int = 1, width: float = 6.4) -> tuple[Figure, Any]:
-    figure = Figure((width, 3.3), layout="constrained")
-    axes = figure.subplots(1, columns, sharey=True, squeeze=False)[0]
-    for axis in axes:
-        axis.spines[["top", "right"]].set_visible(False)
-        axis.grid(axis="y", alpha=0.25)
-        axis.set_axisbelow(True)
-        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure, axes
+def loss_curves(logs: Logs) -> Chart | None:
+    """Each stage's validation loss, and paler its training loss."""
+    series = []
+    for (stage, epochs), colour in zip(logs.items(), cycle(COLOURS)):
+        series += [
+            Series("", colour + _PALE, [Point(e.epoch, e.train_loss, _dot(epochs)) for e in epochs]),
+            Series(TITLES[stage], colour, [Point(e.epoch, e.valid_loss, _dot(epochs)) for e in epochs]),
+        ]
+    return _chart("Epoch", "Loss on validation photos; paler, on training photos", series)
 
 
-def _short(names: Sequence[str]) -> list[str]:
-    # A pair of dollar signs would be set as a formula.
-    return [(name if len(name) <= 26 else f"{name[:25]}…").replace("$", r"\$") for name in names]
-
-
-def accuracy_curves(logs: Logs, metric: Metric) -> Figure:
-    """The metric on validation, by epoch and stage."""
-    figure, (axis,) = _axes()
-    for stage, epochs in logs.items():
-        accuracy = [validation_score(epoch, metric) for epoch in epochs]
-        axis.plot([epoch.epoch for epoch in epochs], accuracy, ".-", color=COLOURS[stage], label=TITLES[stage])
-    axis.set(xlabel="Epoch", ylabel=f"Validation {METRIC_TITLES[metric]}")
-    axis.yaxis.set_major_formatter(PercentFormatter(1))
-    axis.legend(frameon=False)
-    return figure
-
-
-def loss_curves(logs: Logs) -> Figure:
-    """Training and validation loss, in a panel for each stage."""
-    figure, axes = _axes(len(logs), width=max(6.4, 3.2 * len(logs)))
-    for axis, (stage, epochs) in zip(axes, logs.items(), strict=True):
-        numbers = [epoch.epoch for epoch in epochs]
-        axis.plot(numbers, [epoch.train_loss for epoch in epochs], ".--", color=_GREY, label="training")
-        axis.plot(numbers, [epoch.valid_loss for epoch in epochs], ".-", color=COLOURS[stage], label="validation")
-        axis.set(title=TITLES[stage], xlabel="Epoch")
-        axis.legend(frameon=False)
-    axes[0].set(ylabel="Loss")
-    return figure
-
-
-def class_balance(data: DataRecord, classes: Sequence[str]) -> Figure:
-    """The photos of each class, stacked by split."""
-    figure, (axis,) = _axes()
-    counts = np.array(list(data.counts.values()))
-    order = np.argsort(-counts.sum(axis=0), kind="stable")
-    places, below, named = np.arange(len(classes)), np.zeros(len(classes)), len(classes) <= _MAX_NAMED_CLASSES
-    for split, row, colour in zip(data.counts, counts[:, order], (_BLUE, _ORANGE, _GREEN), strict=True):
-        if named:
-            axis.bar(places, row, bottom=below, color=colour, label=split)
-        else:
-            axis.stairs(below + row, baseline=below, fill=True, color=colour, label=split)
-        below = below + row
-    if named:
-        axis.set_xticks(places, _short([classes[i] for i in order]), rotation=35, ha="right")
-    axis.set(xlabel="" if named else "Classes, largest first", ylabel="Photos")
-    figure.legend(frameon=False, ncols=3, loc="outside upper right")
-    return figure
-
-
-def reliability(scores: Scores) -> Figure:
-    """The share of right answers against their stated confidence."""
-    figure, (axis,) = _axes()
-    confidence, accuracy, images = np.array(scores.reliability).T
-    axis.plot((0, 1), (0, 1), "--", color=_GREY, label="perfectly calibrated")
-    axis.scatter(
-        confidence, accuracy, 14 + 260 * images / images.max(), _BLUE, alpha=0.8, label="answers; larger is more"
+def class_balance(data: DataRecord) -> Chart:
+    """The photos of each class in each split."""
+    classes = sorted(zip(*data.counts.values(), strict=True), key=sum, reverse=True)
+    names = SPLIT_WORDS.values()
+    series = [
+        Series(name, colour, [Point(rank, count, _dot(counts)) for rank, count in enumerate(counts, 1)])
+        for name, colour, counts in zip(names, COLOURS, zip(*classes, strict=True), strict=False)
+        if any(counts)
+    ]
+    most = max(5, *map(max, classes))
+    return Chart(
+        Axis.of_counts("Classes, largest first", (1, len(classes))), Axis.of_values("Photos", (0, most)), series
     )
-    axis.set(xlabel="Stated confidence", ylabel="Share right", xlim=(0, 1.04), ylim=(-0.04, 1.08))
-    axis.set_xticks(np.linspace(0, 1, 6))
-    for scale in (axis.xaxis, axis.yaxis):
-        scale.set_major_formatter(PercentFormatter(1))
-    figure.legend(frameon=False, markerscale=0.5, ncols=2, loc="outside upper right")
-    return figure
 
 
-def bars(shares: Mapping[str, float], title: str) -> Figure:
-    """A labelled bar for each share."""
-    figure, (axis,) = _axes()
-    drawn = axis.barh(range(len(shares)), list(shares.values()), color=_BLUE, height=0.6)
-    axis.bar_label(drawn, fmt="{:.0%}", padding=3)
-    axis.set_yticks(range(len(shares)), _short(list(shares)))
-    axis.set(xlabel=title, xlim=(0, 1.1), xticks=[])
-    axis.grid(visible=False)
-    axis.invert_yaxis()
-    return figure
+def reliability(scores: Scores) -> Chart:
+    """The share of right answers against their stated confidence."""
+    most = max(images for _, _, images in scores.reliability)
+    answers = [Point(stated, right, 2.5 + 7.5 * math.sqrt(n / most)) for stated, right, n in scores.reliability]
+    return Chart(
+        Axis.of_values("Stated confidence", (0, 1), percent=True),
+        Axis.of_values("Share of right answers", (0, 1), percent=True),
+        [
+            Series("confidence that is just right", _GREY + _PALE, [Point(0, 0, 0), Point(1, 1, 0)]),
+            Series("answers; a larger dot is more", _BLUE + "cc", answers, joined=False),
+        ],
+    )
 
 
-def search_history(search: SearchRecord) -> Figure:
+def search_history(search: SearchRecord) -> Chart | None:
     """Each trial's value, and the best so far."""
-    figure, (axis,) = _axes()
-    for state, colour, marker in (("complete", _GREEN, "o"), ("pruned", _GREY, "x")):
-        if points := [(t.number, t.value) for t in search.trials if t.state == state and t.value is not None]:
-            numbers, values = zip(*points, strict=True)
-            axis.scatter(numbers, values, color=colour, marker=marker, label=state)
-            if state == "complete":
-                axis.step(numbers, np.maximum.accumulate(values), where="post", color=_ORANGE, label="best so far")
-    axis.set(xlabel="Trial", ylabel=search_axis(search))
-    if search.metric:
-        axis.yaxis.set_major_formatter(PercentFormatter(1))
-    axis.legend(frameon=False)
-    return figure
+    complete, pruned = (
+        [Point(t.number, t.value, 4.5) for t in search.trials if t.state == state and t.value is not None]
+        for state in ("complete", "pruned")
+    )
+    best = list(accumulate((point.y for point in complete), max))
+    steps = [Point(point.x, y, 0) for i, point in enumerate(complete) for y in best[max(0, i - 1) : i + 1]]
+    series = [
+        Series("best so far", _ORANGE, steps),
+        Series("finished", _GREEN, complete, joined=False),
+        Series("stopped early", _GREY, pruned, joined=False, hollow=True),
+    ]
+    return _chart("Trial", search_axis(search), series, percent=bool(search.metric))
+
+
+def _dot(points: Sequence[object]) -> float:
+    return 3 if len(points) <= _MOST_DOTS else 0
+
+
+def _chart(across: str, up: str, series: list[Series], percent: bool = False) -> Chart | None:
+    """Leaves out what diverged. None if that is everything."""
+    series = [one._replace(points=[p for p in one.points if math.isfinite(p.y)]) for one in series]
+    if not (points := [point for one in series for point in one.points]):
+        return None
+    x, y = Axis.of_counts(across, [p.x for p in points]), Axis.of_values(up, [p.y for p in points], percent)
+    return Chart(x, y, [one for one in series if one.points])

@@ -1,14 +1,15 @@
 """What the report and the viewer point out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 from ..photos.decoding import open_photo
-from ..runs.records import Epoch, Metrics, SearchRecord
+from ..runs.best_epoch import best_epoch
+from ..runs.records import TITLES, Epoch, Metrics, SearchRecord
 from ..support.errors import PhotoError
-from ..tasks.measures import METRIC_TITLES
+from ..tasks.measures import METRIC_TITLES, validation_score
 from ..tasks.scores import ClassRow, Scores
 from ..tasks.task import are_uneven
 
@@ -27,9 +28,42 @@ def aim_of(metrics: Metrics) -> str:
 
 
 def worst_classes(scores: Scores, top: int = 10) -> list[ClassRow]:
-    """Those with a missed photo, the lowest recall first."""
-    missed = [row for row in scores.per_class if row.recall is not None and row.recall < 1]
-    return sorted(missed, key=lambda row: row.recall or 0)[:top]
+    """Those that were missed or wrongly given, the lowest F1 first."""
+    faulty = [row for row in scores.per_class if row.f1 is not None and row.f1 < 1]
+    return sorted(faulty, key=lambda row: row.f1 or 0)[:top]
+
+
+def class_sizes(metrics: Metrics) -> list[tuple[str, int, list[float]]]:
+    """The largest first: each class's name, its photos, and those of each split as a share of the largest class."""
+    rows = list(zip(*metrics.data.counts.values(), strict=True))
+    most = max(map(sum, rows))
+    sizes = [(name, sum(row), [count / most for count in row]) for name, row in zip(metrics.classes, rows, strict=True)]
+    return sorted(sizes, key=lambda size: -size[1])
+
+
+def why_chosen(metrics: Metrics) -> str | None:
+    """A sentence, where the run's stage is not the one with the best score."""
+    if not metrics.chosen:
+        return None
+    best = max(metrics.stages, key=metrics.score_of)
+    if metrics.score_of(best) <= metrics.score_of(metrics.chosen):
+        return None
+    if metrics.max_mb:
+        return f"{TITLES[best]} scored higher, but the model had to fit in {metrics.max_mb:g} MB."
+    return f"{TITLES[best]} scored higher, but the run was set to another stage."
+
+
+def kept_epochs(metrics: Metrics, logs: Mapping[str, Sequence[Epoch]]) -> dict[str, Epoch]:
+    """For each finished stage, the epoch whose weights it has."""
+
+    def kept(stage: str) -> Epoch | None:
+        if not metrics.by_hand:
+            return best_epoch(logs[stage], metrics.metric)
+        # The user's callbacks decided, so only the score tells. Without any, it is the last.
+        score = metrics.score_of(stage)
+        return min(reversed(logs[stage]), key=lambda epoch: abs(validation_score(epoch, metrics.metric) - score))
+
+    return {stage: epoch for stage in logs if stage in metrics.stages and (epoch := kept(stage))}
 
 
 def overfitting_remark(epochs: Sequence[Epoch]) -> str | None:

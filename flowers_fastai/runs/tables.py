@@ -1,4 +1,4 @@
-"""A run's CSV files: its photos, and each stage's epochs. The readers raise ValueError for a damaged one."""
+"""A run's CSV files: its photos, its answers and its epochs. The readers raise ValueError for a damaged one."""
 
 import csv
 import io
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..datasets.photo_set import SPLIT_NAMES, Photo, PhotoSet, Split, printable
 from ..support.spreadsheet import from_cell, to_cell
+from ..tasks.scores import Answer
 from .records import Epoch
 
 
@@ -42,6 +43,15 @@ def splits_from_csv(content: bytes) -> dict[str, Split]:
         return {row["sha256"]: SPLIT_NAMES[row["split"]] for row in _rows(content)}
     except KeyError as error:
         raise ValueError(error) from None
+
+
+def answers_to_csv(answers: Iterable[Answer]) -> str:
+    """test_answers.csv. Several labels are joined by semicolons."""
+    rows = [
+        (*map(to_cell, (path, label, answer)), f"{confidence:.6f}", str(right).lower(), str(unknown).lower())
+        for path, label, answer, confidence, right, unknown in answers
+    ]
+    return _to_csv(Answer._fields, rows)
 
 
 def epochs_to_csv(epochs: Sequence[Epoch]) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 from .files import is_inside
 
 MANIFEST, PROGRAM = "flowers-manifest.json", "flowers_fastai"
+SORTED = "sorted"
+"""The key that is true in the manifest of a folder of sorted photos, which is no run."""
 
 _STAGE = "(feature_extract|finetuned|best_optuna|refit)"
 _CHART = "(class_balance|accuracy|loss|reliability|worst_classes|search_history|search_importance)"

@@ -5,12 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Flags, Floats
+from .task import Targets, Task
 
 
 class Bin(NamedTuple):
     confidence: float
     accuracy: float
     images: int
+
+
+def answer_confidence(task: Task, probabilities: Floats, answers: Targets) -> Floats:
+    """For each photo, its answer's probability; with several labels, that of its least sure yes or no."""
+    confidence: Floats = task.claims(probabilities, answers, answers)[0].min(axis=1)
+    return confidence
 
 
 def reliability(confidence: Floats, correct: Flags, bins: int = 15) -> list[Bin]:

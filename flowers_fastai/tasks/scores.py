@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
 from ..support.wording import counted
 from .arrays import Flags, Floats
 from .confusion import Confusion
-from .reliability import calibration_error, reliability
+from .reliability import answer_confidence, calibration_error, reliability
 from .task import Targets, Task
 
 _MISTAKES = 12
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class ClassRow(BaseModel):
@@ -38,6 +40,24 @@ class Pair(BaseModel):
     """The photo most confidently mistaken in this way."""
 
 
+class Cut(BaseModel):
+    """What `--min-confidence` keeps: the photos that are not unknown, and whose answer is at least that sure."""
+
+    threshold: float
+    kept: int
+    accuracy: float | None
+    """Of those that are kept."""
+
+
+class Answer(NamedTuple):
+    path: str
+    label: str
+    answer: str
+    confidence: float
+    right: bool
+    unknown: bool
+
+
 class Scores(BaseModel):
     images: int
     accuracy: float
@@ -55,6 +75,14 @@ class Scores(BaseModel):
     mean_average_precision: float | None = None
     folds: int | None = None
     """If cross-validated: each answer is of a model that was fitted, chosen and calibrated without the photo."""
+    cuts: list[Cut] = []
+    answers: list[Answer] = Field(default=[], exclude=True, repr=False)
+    """For each photo. They are not stored, since they would swell metrics.json."""
+
+    @model_serializer(mode="wrap")
+    def _with_cross_validated_answers(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        """These few are stored after all: the models that gave them are gone, so a resumed run could not ask again."""
+        return serialise(self) | ({"answers": self.answers} if self.folds else {})
 
     @property
     def headline(self) -> str:
@@ -93,6 +121,8 @@ def score(
     wrong = np.flatnonzero(~confusion.right)
     wrong = wrong[np.argsort(-boldest_error[wrong], kind="stable")]
     examples = {(task.classes[a], task.classes[b]): paths[i] for i in wrong[::-1] for a, b in confusion.mixed_up(i)}
+    confidence, right = answer_confidence(task, probabilities, answers), confusion.right
+    labels, given = (["; ".join(task.names(row)) for row in rows] for rows in (targets, answers))
     return Scores(
         images=len(targets),
         **task.measure(probabilities, answers, targets)._asdict(),
@@ -109,11 +139,17 @@ def score(
         mistakes=[
             Mistake(
                 path=paths[i],
-                true="; ".join(task.names(targets[i])) or "no label",
-                predicted="; ".join(task.names(answers[i])) or "no label",
+                true=labels[i] or "no label",
+                predicted=given[i] or "no label",
                 confidence=float(boldest_error[i]),
             )
             for i in wrong[:_MISTAKES]
         ],
         reliability=list(bins),
+        cuts=[_cut(threshold, right[~unknown & (confidence.astype(float) >= threshold)]) for threshold in _THRESHOLDS],
+        answers=list(map(Answer, paths, labels, given, confidence.tolist(), right.tolist(), unknown.tolist())),
     )
+
+
+def _cut(threshold: float, right: Flags) -> Cut:
+    return Cut(threshold=threshold, kept=len(right), accuracy=float(right.mean()) if len(right) else None)

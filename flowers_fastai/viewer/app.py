@@ -7,6 +7,7 @@ from pathlib import Path
 
 import streamlit as st
 
+from flowers_fastai.datasets.photo_set import Photo
 from flowers_fastai.photos.decoding import open_photo
 from flowers_fastai.report.findings import thumbnail
 from flowers_fastai.support.errors import FlowersError, PhotoError
@@ -15,42 +16,61 @@ from flowers_fastai.viewer import widgets
 
 
 def try_photos(run: Path) -> None:
-    """The uploader, and the answer for each upload or for the chosen sample."""
-    model, _ = core.load_model(run)
+    """The uploader and the samples, and below them the answers, the latest first."""
+    core.load_model(run)
     uploads = st.file_uploader(
         "Upload one photo or several", accept_multiple_files=True, on_change=choose, args=(None,)
     )
-    photos: list[tuple[str, bytes | Path]] = [(upload.name, upload.getvalue()) for upload in reversed(uploads)]
-    if (chosen := st.session_state.get("sample")) and chosen[0] == run:
-        photos = [(chosen[1].name, chosen[1])]
-    explain = bool(photos) and st.toggle("Show why, as a heat map")
-    for name, photo in photos:
-        left, right = st.container(border=True).columns((2, 3), gap="medium")
-        with right:
-            widgets.soft(name)
-            try:
-                widgets.answer(core.predict_flower(photo, run))
-            except PhotoError as error:
-                widgets.note(f"This file cannot be used: {error}.")
-                continue
-        shown = model.heatmap(photo).overlay() if explain else open_photo(photo, at_least=480)
-        shown.thumbnail((640, 640))
-        left.image(shown, width="stretch")
+    with st.container(), plain_errors():
+        offer_samples(run)
+    chosen = st.session_state.get("sample")
+    sample = chosen[1] if chosen and chosen[0] == run else None
+    if not (uploads or sample):
+        return
+    explain = st.toggle("Show why, as a heat map")
+    with st.container(key="answers"):
+        if sample:
+            show_answer(run, sample.path.name, sample.path, explain, sample.label)
+        for upload in reversed(uploads):
+            show_answer(run, upload.name, upload.getvalue(), explain)
+
+
+def show_answer(run: Path, name: str, photo: bytes | Path, explain: bool, label: str | None = None) -> None:
+    """A photo beside its answer. Only a sample has a `label`."""
+    left, right = st.container(border=True).columns((2, 3), gap="medium")
+    with right:
+        widgets.soft(name)
+        try:
+            widgets.answer(core.predict_flower(photo, run))
+        except PhotoError as error:
+            widgets.note(f"This file cannot be used: {error}.")
+            return
+        if label is not None:
+            widgets.true_label(label, st.session_state["clicks"])
+    frame, shown = left.empty(), open_photo(photo, at_least=480)
+    shown.thumbnail((640, 640))
+    frame.image(shown, width="stretch")
+    if explain:
+        with left:
+            with st.spinner("Hiding each part of the photo in turn", show_time=True):
+                heatmap = core.get_heatmap(photo, run)
+            widgets.heat_key(heatmap.label)
+        frame.image(heatmap.overlay(), width="stretch")
 
 
 def offer_samples(run: Path) -> None:
     """A row of held-out photos to click."""
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, key="samples"):
         for number, sample in enumerate(core.get_samples(run), 1):
-            if small := thumbnail(sample, 200):
+            if small := thumbnail(sample.path, 200):
                 with st.container(width=100, gap="xsmall"):
                     st.image(small)
                     st.button(f"Sample {number}", on_click=choose, args=((run, sample),), width="stretch")
 
 
-def choose(sample: tuple[Path, Path] | None) -> None:
+def choose(sample: tuple[Path, Photo] | None) -> None:
     """Remembers a run's clicked sample. None forgets it."""
-    st.session_state["sample"] = sample
+    st.session_state.update(sample=sample, clicks=st.session_state.get("clicks", 0) + 1)
 
 
 def pick_run(runs: list[Path]) -> Path:
@@ -90,10 +110,10 @@ def show_training(run: Path) -> None:
     """The tabs below the photos."""
     training, confusion, search = st.tabs(["Training", "Confused pairs", "Search"])
     with training:
-        for problem in core.get_log_problems(run):
+        logs, problems = core.get_logs(run)
+        for problem in problems:
             widgets.note(problem)
-        metrics = core.get_metrics(run)
-        widgets.curves(core.get_training_comparison(run), core.curve_metric(metrics) if metrics else "accuracy")
+        widgets.training(core.get_metrics(run), logs)
     with confusion, plain_errors():
         show_mistakes(run)
     with search:
@@ -109,13 +129,11 @@ with plain_errors():
         st.info("There is no run here yet. Make one with `flowers train demo --preset demo`, then reload this page.")
         st.stop()
     run = pick_run(runs)
-    if metrics := core.get_metrics(run):
-        widgets.headline(metrics, run, core.get_scores(run))
+    metrics = core.get_metrics(run)
+    widgets.headline(core.model_file(run), metrics, core.get_scores(run))
     if metrics and not metrics.chosen and run.is_dir():
         st.info("This run is still training, or was stopped. Run its command again to continue; reload to see more.")
     else:
         with st.container(), plain_errors():
             try_photos(run)
-        with plain_errors():
-            offer_samples(run)
     show_training(run)

@@ -7,13 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ..datasets.photo_set import Photo
 from ..inference.classifier import Classifier, Prediction
+from ..inference.heatmap import Heatmap
 from ..inference.loading import load
 from ..inference.run import Run
 from ..photos.decoding import PhotoSource
 from ..runs.folder import RunFolder
 from ..runs.logs import read_logs
-from ..runs.records import Metrics, SearchRecord
+from ..runs.records import Epoch, Metrics, SearchRecord
 from ..settings.ini_file import resolve_settings
 from ..support.errors import FlowersError
 from ..tasks.measures import Metric, validation_score
@@ -32,11 +34,16 @@ def list_runs() -> list[Path]:
     return [folder.path for folder in RunFolder.all_under(resolve_settings({}).exports_dir)]
 
 
+def model_file(run: RunArgument = None) -> Path:
+    """The file that answers."""
+    path = _path(run)
+    return RunFolder(path).onnx if path.is_dir() else path
+
+
 def load_model(run: RunArgument = None) -> tuple[Classifier, list[str]]:
     """The model and its class names. It stays open until its file changes."""
-    path = _path(run)
-    file = RunFolder(path).onnx if path.is_dir() else path
-    model = _load(path.resolve(), file.stat().st_mtime_ns if file.exists() else None)
+    file = model_file(run)
+    model = _load(_path(run).resolve(), file.stat().st_mtime_ns if file.exists() else None)
     return model, model.classes
 
 
@@ -50,24 +57,29 @@ def predict_flower(pil_image: PhotoSource, run: RunArgument = None) -> Predictio
     return load_model(run)[0].predict(pil_image)
 
 
+def get_heatmap(photo: bytes | Path, run: RunArgument = None) -> Heatmap:
+    """Of the top answer. The latest are kept, since the page is drawn anew at each click."""
+    return _heatmap(load_model(run)[0], photo)
+
+
+@lru_cache(maxsize=16)
+def _heatmap(model: Classifier, photo: bytes | Path) -> Heatmap:
+    return model.heatmap(photo, model.predict(photo).label or None)
+
+
 def get_training_comparison(run: RunArgument = None) -> dict[str, list[float]]:
     """Each stage's validation accuracy, epoch by epoch. With several labels a photo, its mean average precision."""
     if not (folder := _folder(run)):
         return {}
-    metric = curve_metric(folder.metrics)
+    metric: Metric = folder.metrics.metric if folder.metrics.multi_label else "accuracy"
     logs, _ = read_logs(folder)
     return {stage: [validation_score(epoch, metric) for epoch in epochs] for stage, epochs in logs.items()}
 
 
-def curve_metric(metrics: Metrics) -> Metric:
-    """What `get_training_comparison` gives for this run."""
-    return metrics.metric if metrics.multi_label else "accuracy"
-
-
-def get_log_problems(run: RunArgument = None) -> list[str]:
-    """A sentence for each curve that is missing because its log cannot be read."""
+def get_logs(run: RunArgument = None) -> tuple[dict[str, list[Epoch]], list[str]]:
+    """Each stage's epochs, and a sentence for each log that cannot be read."""
     folder = _folder(run)
-    return read_logs(folder)[1] if folder else []
+    return read_logs(folder) if folder else ({}, [])
 
 
 def get_scores(run: RunArgument = None) -> SplitScores | None:
@@ -106,7 +118,7 @@ def get_search(run: RunArgument = None) -> SearchRecord | None:
     return metrics.search if metrics else None
 
 
-def get_samples(run: RunArgument = None, count: int = 6) -> list[Path]:
+def get_samples(run: RunArgument = None, count: int = 6) -> list[Photo]:
     """Held-out photos of different classes, as far as they still exist."""
     folder = _folder(run)
     if not folder:
@@ -114,8 +126,8 @@ def get_samples(run: RunArgument = None, count: int = 6) -> list[Path]:
     photos = folder.photos()
     held_out = photos.split("test") or photos.split("valid")
     ordered = sorted(held_out, key=lambda photo: photo.label)
-    spread = [ordered[len(ordered) * i // count].path for i in range(count)] if ordered else []
-    return [path for path in dict.fromkeys(spread) if path.is_file()]
+    spread = [ordered[len(ordered) * i // count] for i in range(count)] if ordered else []
+    return [photo for photo in dict.fromkeys(spread) if photo.path.is_file()]
 
 
 def get_metrics(run: RunArgument = None) -> Metrics | None:

@@ -1,22 +1,26 @@
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import ROOT, SPECIES, free_port, wait_for
+from helpers import ROOT, SPECIES, free_port, noise, wait_for
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from flowers_fastai.runs.folder import RunFolder
+from flowers_fastai.runs.records import TITLES
 from flowers_fastai.tasks.scores import Pair
 from flowers_fastai.viewer import dashboard_core as core
 
 HOSTILE = "![x](x.png) <img src=x> **bold**"
+LONG = "وردة 青いばら " + "long_name" * 12
 expect.set_options(timeout=60_000)
 
 
@@ -38,11 +42,13 @@ def test_a_model_file_is_shown_with_its_own_figures_and_no_others(run):
     assert core.get_scores(run.folder.learner(other)) == ("validation", run.folder.metrics.stages[other].valid)
 
 
+@pytest.fixture
+def viewing(in_browser):
+    return partial(serving, in_browser)
+
+
 @contextmanager
-def viewing(*command):
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
+def serving(in_browser, *command):
     port = free_port()
     environment = {**os.environ, "STREAMLIT_SERVER_PORT": str(port), "STREAMLIT_SERVER_HEADLESS": "true"}
     server = subprocess.Popen([sys.executable, "-m", *map(str, command)], env=environment)
@@ -53,17 +59,10 @@ def viewing(*command):
 
     try:
         wait_for(is_up)
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(
-                executable_path=chromium, args=["--disable-background-networking"]
-            ).new_page()
-            requests = []
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(f"http://127.0.0.1:{port}")
-            yield page
-            expect(page.get_by_test_id("stException")).to_have_count(0)
-        assert all(f"//127.0.0.1:{port}/" in url or url.startswith("data:") for url in requests)
-        assert not [url for url in requests if url.endswith(("/x", "/x.png"))]
+        yield (page := in_browser(f"http://127.0.0.1:{port}"))
+        expect(page.get_by_test_id("stException")).to_have_count(0)
+        assert all(f"//127.0.0.1:{port}/" in url or url.startswith("data:") for url in page.requested)
+        assert not [url for url in page.requested if url.endswith(("/x", "/x.png"))]
         assert {connection.laddr.ip for connection in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
     finally:
         server.kill()
@@ -79,10 +78,11 @@ def panel(page, tab):
     return page.get_by_role("tabpanel").filter(visible=True)
 
 
-def test_a_run_in_the_browser(run_copy, run, photos):
+def test_a_run_in_the_browser(run_copy, run, photos, viewing):
     folder = RunFolder(run_copy)
     pair = Pair(true=HOSTILE, predicted="poppy", count=2, example=str(photos / "aster/0.jpg"))
-    folder.update(test=folder.metrics.test.model_copy(update={"confused_pairs": [pair]}))
+    long = pair.model_copy(update={"true": LONG})
+    folder.update(test=folder.metrics.test.model_copy(update={"confused_pairs": [pair, long]}))
     photo = shutil.copy(photos / "poppy/0.jpg", f"{HOSTILE}.jpg")
     Path("notes.jpg").write_text("text")
     with viewing("flowers_fastai", "view", run_copy) as page:
@@ -92,26 +92,57 @@ def test_a_run_in_the_browser(run_copy, run, photos):
         expect(page.get_by_text("not a photo in a known format")).to_be_visible()
         page.get_by_role("button", name="Sample 1").click()
         expect(page.locator(".rank").first).to_contain_text("aster")
+        expect(page.get_by_text("True label: aster")).to_be_visible()
+        expect(page.locator(".answer")).to_have_count(2)
+        expect(page.locator(".soft").first).to_contain_text("copy/model.onnx")
         shown = page.get_by_test_id("stColumn").locator("img").first
         plain = shown.get_attribute("src")
         page.get_by_text("Show why").click()
         expect(shown).not_to_have_attribute("src", plain)
-        expect(panel(page, "Training").get_by_text("Best of the search")).to_be_visible()
-        expect(panel(page, "Confused pairs")).to_contain_text(f"{HOSTILE}taken for poppy")
-        expect(panel(page, "Confused pairs").locator("img")).to_have_count(2)
+        expect(page.locator(".key + .soft").first).to_contain_text("the score of aster")
+        chosen, score = TITLES[folder.metrics.chosen], folder.metrics.score_of(folder.metrics.chosen)
+        expect(panel(page, "Training").locator("tr.chosen")).to_contain_text(re.compile(f"{chosen}.*{score:.1%}", re.S))
+        expect(panel(page, "Training").locator("tr")).to_have_count(4)
+        expect(panel(page, "Training").locator("polyline")).to_have_count(3)
+        expect(panel(page, "Confused pairs")).to_contain_text(f"{HOSTILE} was taken for poppy")
+        expect(panel(page, "Confused pairs").locator("img")).to_have_count(4)
+        expect(panel(page, "Confused pairs").locator(".caption").last).to_have_text("A training photo of poppy")
         expect(panel(page, "Search")).to_contain_text("lr_backbone")
+        check_on_a_phone(page)
 
 
-def test_a_pickle_in_the_browser(run, photos):
+def check_on_a_phone(page):
+    """Goes on in the same page, since a server takes long to start."""
+    page.set_viewport_size({"width": 360, "height": 560})
+    page.reload()
+    page.get_by_role("button", name="Sample 1").click()
+    expect(page.locator(".answer")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("True label: aster")).to_be_in_viewport()
+
+    upload(page, noise("tall.png", size=(90, 1200)))
+    expect(page.locator(".verdict")).to_have_text("Unknown")
+    expect(page.locator(".answer")).to_have_count(0)
+    expect(page.locator(".nearest .bar").first).to_have_css("background-color", "rgb(139, 146, 155)")
+    tall = page.locator(".st-key-answers img")
+    wait_for(lambda: tall.evaluate("image => image.naturalHeight > 5 * image.naturalWidth"))
+    assert tall.bounding_box()["height"] < 400
+    for tab, last in (("Training", "svg text"), ("Confused pairs", ".caption"), ("Search", "svg text")):
+        expect(panel(page, tab).locator(last).last).to_be_visible()
+        edges = "all => all.map(one => one.getBoundingClientRect().right)"
+        assert max(panel(page, tab).locator("td, bdi, text").evaluate_all(edges)) <= 360
+
+
+def test_a_pickle_in_the_browser(run, photos, viewing):
     shutil.copy(run.folder.learner("feature_extract"), "alone.pkl")
     with viewing("flowers_fastai", "view", "alone.pkl") as page:
         upload(page, photos / "aster/0.jpg")
         expect(page.locator(".rank").first).to_contain_text("aster")
+        expect(page.locator(".soft").first).to_have_text("alone.pkl")
         expect(panel(page, "Training")).to_contain_text("no training curves")
         expect(panel(page, "Confused pairs")).to_contain_text("has not been scored")
 
 
-def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run, photos):
+def test_streamlit_run_with_no_run_an_unfinished_one_and_a_moved_one(run, photos, viewing):
     with viewing("streamlit", "run", ROOT / "flowers_fastai/viewer/app.py") as page:
         expect(page.get_by_text("There is no run here yet")).to_be_visible()
 

@@ -18,14 +18,30 @@ def predict(
         Literal["table", "csv", "wide", "json"], Option("--format", help="wide is CSV with every class.")
     ] = "table",
     heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Also draw why, for each photo.")] = None,
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", help="Also copy each photo to DIR/CLASS, DIR/_unsure or DIR/_unknown.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None,
+        Option(
+            metavar="P", help="Sort answers below this, such as 0.9, into _unsure. The report shows what each keeps."
+        ),
+    ] = None,
 ) -> None:
-    """Name what is in photos."""
+    """Name what is in photos, and sort them into folders."""
     from ...inference.loading import load
     from ..predict import print_answers
 
     if top and form == "wide":
         raise typer.BadParameter("--format wide gives every class, so --top cannot apply.")
-    raise typer.Exit(print_answers(load(model), photos, top, form, heatmaps))
+    if min_confidence is not None and not sort_into:
+        raise typer.BadParameter("--min-confidence says which photos go to DIR/_unsure, so it needs --sort-into DIR.")
+    classifier, sorter = load(model), None
+    if sort_into:
+        from ...inference.sorting import Sorter
+
+        sorter = Sorter(sort_into.expanduser(), classifier, min_confidence or 0.0)
+    raise typer.Exit(print_answers(classifier, photos, top, form, heatmaps, sorter))
 
 
 @setting_flags(*READING)
