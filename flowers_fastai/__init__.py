@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .training.callbacks import ConfusionStats
     from .training.transfer import transfer_learner
     from .workflow.by_hand import finish_run, has_stage, load_stage, save_stage, search
+    from .workflow.labeller import Labeller
 
 # Loaded on first use, so that answering with an exported model never imports torch.
 # Those that are not in __all__ are here for pickles, which name them at this level, so that modules may move.
@@ -51,12 +52,13 @@ _HOMES = {
     "training.optimizers": ("make_optimizer",),
     "training.transfer": ("transfer_learner",),
     "workflow.by_hand": ("finish_run", "has_stage", "load_stage", "save_stage", "search"),
+    "workflow.labeller": ("Labeller",),
 }
 
 __all__ = [
-    "Augmentation", "ConfusionStats", "ExportOnnx", "FixedView", "FlowersError", "Prediction", "Preprocessing",
-    "PruneTrial", "RandomView", "Run", "Settings", "fast_dls", "finish_run", "flowers_dls", "has_stage", "image_dls",
-    "load", "load_stage", "save_stage", "search", "train_all", "transfer_learner",
+    "Augmentation", "ConfusionStats", "ExportOnnx", "FixedView", "FlowersError", "Labeller", "Prediction",
+    "Preprocessing", "PruneTrial", "RandomView", "Run", "Settings", "fast_dls", "finish_run", "flowers_dls",
+    "has_stage", "image_dls", "load", "load_stage", "save_stage", "search", "train_all", "transfer_learner",
 ]  # fmt: skip
 
 

@@ -15,7 +15,7 @@ KINDS = {
     "duplicate": "sets of exact copies",
     "near_duplicate": "sets of near-duplicates",
     "tiny_class": f"classes with fewer than {MIN_TO_SPLIT} photos",
-    "wrong_label": "likely wrong labels, the likeliest first",
+    "wrong_label": "likely wrong labels, each with the chance that it is",
 }
 _SENTENCES = {
     "leak": ("1 shot or group lies in more than one split.", "{} shots or groups lie in more than one split."),

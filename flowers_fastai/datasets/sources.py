@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..photos.finding import LINK
+from ..photos.finding import LINK, PHOTO
 from ..settings.fields import DataSettings
-from ..support.errors import UsageError, did_you_mean
+from ..support.errors import FlowersError, UsageError, did_you_mean
 from . import flowers102
+from .answers import can_be_listed
 from .archives import ARCHIVE_SUFFIXES, unpack
 from .demo import demo_photos
 from .photo_set import PhotoSet
@@ -53,6 +54,26 @@ def find_photos(data: DataSource, settings: DataSettings) -> PhotoSet:
         return _read_archive(path, settings)
     kinds = ", ".join(ARCHIVE_SUFFIXES + TABLE_SUFFIXES)
     raise UsageError(f'"{data}" is not a data set. Give a folder, or a file of one of these kinds: {kinds}.')
+
+
+def photos_to_label(data: str | os.PathLike[str], settings: DataSettings) -> list[Path]:
+    """Every photo of a folder, whatever its layout; or those of a table or a built-in set, with labels or without."""
+    path = Path(os.path.abspath(Path(data).expanduser()))
+    if path.is_file() and path.name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise UsageError(f'Labels need photos that stay where they are. Unpack "{data}", and give the folder.')
+    if path.is_dir() and data not in BUILT_IN:
+        paths = list_folder(path.name, path).of_kind(PHOTO)
+    else:
+        found = find_photos(data, settings)
+        paths = [*(photo.path for photo in found.photos), *found.unlabelled]
+    if not paths:
+        raise FlowersError(f'"{data}" holds no photos. Give a folder with photos, such as JPEG or PNG files.')
+    if odd := next((path for path in paths if not can_be_listed(path)), None):
+        raise FlowersError(
+            f"A table cannot hold the path {str(odd)!r}, which has a backslash, a line break or bytes that are not "
+            "UTF-8. Rename it."
+        )
+    return [path.absolute() for path in paths]
 
 
 def _read_folder(folder: Path, settings: DataSettings) -> PhotoSet:

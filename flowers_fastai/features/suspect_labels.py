@@ -1,59 +1,56 @@
-"""Ranks labels by how much the photos that look most alike disagree with them."""
+"""How likely each label is to be wrong.
 
-from collections.abc import Iterator
+A model that has not seen a photo gives its label some probability. A low one may be the model's fault or the label's.
+The two are told apart by fitting how sharp the model is together with the share of labels that are slips: on hard
+classes the model is blunt, and its disagreement counts for little.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tasks.arrays import Floats, softmax, unit_rows
-from ..tasks.task import Targets
+from ..tasks.arrays import Floats
+from ..tasks.task import Targets, Task
+from .ridge import left_out_scores
 
-_NEIGHBOURS = 20
-_SHARPNESS = 10.0
-_CLEAR_MAJORITY = 0.85  # Look-alikes often differ in a second label, so a bare majority says little.
-_BLOCK_CELLS = 2**24
-_VOTERS = 2**14
-
-
-def suspect_labels(features: Floats, targets: Targets) -> tuple[Floats, NDArray[np.intp]]:
-    """With one label a photo: the neighbours' vote for the best other class less that for its own, and that class."""
-    suspicion, suggested = np.zeros(len(targets)), np.zeros(len(targets), np.intp)
-    for block, votes in _votes(features, targets):
-        others = np.where(targets[block], -1, votes)
-        suspicion[block], suggested[block] = others.max(axis=1) - votes[targets[block]], others.argmax(axis=1)
-    # A photo alone in its class has no neighbour that could agree with it.
-    return np.where(targets.sum(axis=0)[targets.argmax(axis=1)] > 1, suspicion, 0.0), suggested
+LIKELY_WRONG = 0.6
+"""From this chance up, most suspects are really wrong."""
+_PENALTY = 1.0
+_FITTED_CELLS, _BLOCK = 2**19, 4096
+_MOST_SLIPS = 0.3
+# A yes or no has a single rival, so a slip looks much like a hard photo, and the fit alone would find none.
+_FEWEST_SLIPS = {False: 1e-4, True: 0.005}
 
 
-def suspect_tags(features: Floats, targets: Targets) -> tuple[Floats, NDArray[np.intp]]:
-    """With several labels a photo: by how much the neighbours outvote its most doubtful yes or no, and that class."""
-    suspicion, suggested = np.zeros(len(targets)), np.zeros(len(targets), np.intp)
-    for block, votes in _votes(features, targets):
-        against = np.where(targets.sum(axis=0) > 1, np.abs(votes - targets[block]), 0)
-        suspicion[block], suggested[block] = against.max(axis=1) - _CLEAR_MAJORITY, against.argmax(axis=1)
-    return suspicion, suggested
+def suspect_labels(task: Task, inputs: Floats, targets: Targets) -> tuple[Floats, Targets]:
+    """For each photo, the chance that its labels are wrong, and those that would suit it better.
 
+    `inputs` are from `ridge_inputs`. With several labels a photo, the suggestion changes the most doubtful one.
+    """
+    from scipy.optimize import minimize
 
-def _votes(features: Floats, targets: Targets) -> Iterator[tuple[NDArray[np.intp], Floats]]:
-    """Blocks of photos, with the weighted share of each one's nearest neighbours that have each class."""
-    labels, centre = targets.argmax(axis=1), features.mean(axis=0, dtype=np.float32)
-    voters = _voters(labels, np.bincount(labels))
-    known = unit_rows(features[voters] - centre)
-    typical = np.median(np.bincount(labels[voters])[labels])
-    neighbours = int(np.clip(typical - 1, 1, min(_NEIGHBOURS, len(voters) - 1)))
-    rows = max(1, _BLOCK_CELLS // len(voters))
-    for start in range(0, len(targets), rows):
-        block = np.arange(start, min(start + rows, len(targets)))
-        similarity = unit_rows(features[block] - centre) @ known.T
-        similarity[block[:, None] == voters] = -np.inf
-        nearest = np.argpartition(similarity, -neighbours, axis=1)[:, -neighbours:]
-        weights = softmax(_SHARPNESS * np.take_along_axis(similarity, nearest, axis=1))
-        yield block, np.einsum("pn,pnc->pc", weights, targets[voters[nearest]])
+    counts = np.maximum(targets.sum(axis=0), 1)
+    # Unweighted, the regression would doubt every photo of a rare class.
+    rarity = np.where(targets.any(axis=1), (targets / np.sqrt(counts, dtype=np.float32)).max(axis=1), counts.max() ** -0.5)
+    scores = left_out_scores(inputs, targets, rarity / rarity.mean(), _PENALTY)
+    log_shares = np.log(counts / counts.mean())
 
+    def explanations(values: Floats, rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """The probabilities of seeing each given label because it is true, and because of a slip."""
+        slips, sharpness, threshold, prior = np.exp(values[0]), np.exp(values[1]), *values[2:]
+        probabilities = task.activate(sharpness * (scores[rows] - threshold) + prior * log_shares)
+        given, _ = task.claims(probabilities, targets[rows], targets[rows])
+        return (1 - slips) * given, slips * (1 - given) / (task.outcomes - 1)
 
-def _voters(labels: NDArray[np.intp], sizes: NDArray[np.intp]) -> NDArray[np.intp]:
-    """All photos, or a sample in which the largest classes are thinned, so that time grows only with the count."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    place_in_class = np.arange(len(labels)) - (np.cumsum(sizes) - sizes)[labels[by_class]]
-    return np.sort(by_class[np.argsort(place_in_class, kind="stable")[: max(_VOTERS, 4 * len(sizes))]])
+    everyone = np.arange(len(targets))
+    sample = np.random.default_rng(0).permutation(everyone)[: max(_BLOCK, _FITTED_CELLS // len(counts))]
+    bounds = [np.log([_FEWEST_SLIPS[task.multi_label], _MOST_SLIPS]), (-3, 5), (0, 1), (-1, 1)]
+    fitted = minimize(lambda v: -np.log(np.add(*explanations(v, sample))).mean(), [-3, 2, 0.5, 0], bounds=bounds).x
+    blocks = (explanations(fitted, rows) for rows in np.split(everyone, range(_BLOCK, len(targets), _BLOCK)))
+    chances = np.concatenate([slip / (true + slip) for true, slip in blocks])
+
+    # A photo alone in its class has no other that could agree with it.
+    is_alone = targets & (counts == 1)
+    if task.multi_label:
+        chances[is_alone] = 0
+        return chances.max(axis=1), targets ^ (chances.argmax(axis=1)[:, None] == np.arange(len(counts)))
+    return np.where(is_alone.any(axis=1), 0, chances[:, 0]), task.decide(np.where(targets, -np.inf, scores))

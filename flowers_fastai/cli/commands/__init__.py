@@ -3,7 +3,7 @@
 import typer
 
 from .answering import embed, evaluate, predict, view
-from .data import audit, cache
+from .data import audit, cache, label
 from .exporting import export
 from .training import layers, search, train
 
@@ -14,5 +14,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (audit, train, view, export, predict, evaluate, embed, layers, search, cache):
+for command in (label, audit, train, view, export, predict, evaluate, embed, layers, search, cache):
     app.command()(command)

@@ -1,11 +1,27 @@
 """Commands about photos and their labels."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..flags import given, setting_flags
 from .arguments import DATA, READING, Format
+
+
+@setting_flags(*READING, "group_column", "backbone", "weights", "image_size")
+def label(
+    folder: Annotated[str, Argument(help="A folder of photos. Or labelled data, whose labels are to be reviewed.")],
+    labels: Annotated[Path, Option(metavar="FILE", help="The table that takes the answers.")] = Path("labels.csv"),
+    port: Annotated[int | None, Option(min=1, max=65535)] = None,
+    host: Annotated[str, Option(help="Anyone who can reach it can see the photos and label them.")] = "127.0.0.1",
+    **values: Any,
+) -> None:
+    """Label photos in the browser, starting with those that teach most; or review labels and duplicates."""
+    from ...settings.ini_file import resolve_settings
+    from ...viewer.launch import launch_labelling
+
+    launch_labelling(folder, labels, resolve_settings(given(values)), host, port)
 
 
 @setting_flags(*READING, "group_column", "backbone", "weights", "image_size")

@@ -56,6 +56,18 @@ def read_cells(cells: list[str], multi_label: bool | None, origin: str, *, at_sp
     return CellLabels([labels.get(cell) for cell in cells], bool(multi_label), sentences)
 
 
+def read_answers(cells: list[str], multi_label: bool) -> CellLabels:
+    """The labels in a table of `flowers label`, which says itself whether a photo has several. Nothing is guessed."""
+
+    def read(cell: str) -> Labels:
+        listed = _as_list(cell) if multi_label else [cell]
+        names = map(clean_label, cell.split(";") if listed is None else listed)
+        return tuple(dict.fromkeys(filter(None, names))) if cell else None
+
+    labels = {cell: read(cell) for cell in set(cells)}
+    return CellLabels([labels[cell] for cell in cells], multi_label, [])
+
+
 def read_ticks(
     rows: list[tuple[str, list[str]]], classes: list[str], multi_label: bool | None, origin: str
 ) -> CellLabels:

@@ -26,6 +26,14 @@ from .table_or_folders import choose_reading, folders_despite
 from .tables import read_tables
 
 
+class NoLabelsError(FlowersError):
+    """A folder holds photos, and nothing that labels them."""
+
+    def __init__(self, message: str, listing: Listing) -> None:
+        super().__init__(message)
+        self.listing = listing
+
+
 def read_sheets(name: str, sheets: list[Sheet], settings: DataSettings) -> PhotoSet:
     """Reads a table that the user named. The other photos in the folder of its photos are unlabelled."""
     origin, folder = sheets[0].origin, sheets[0].folder
@@ -119,11 +127,16 @@ def _check_has_labels(reading: Reading, listing: Listing) -> None:
         return
     suggestion = suggest_pattern(listing)
     if suggestion or not reading.photos:
-        advice = suggestion or " Put them in a folder per class, give a table, or use --label-pattern for file names."
+        advice = suggestion or (
+            " Label a few with `flowers label`, and train on the table that it writes. Or put them in a folder per "
+            "class, give a table, or use --label-pattern for file names."
+        )
+        if suggestion:
+            advice += " If they do not, label the photos with `flowers label`."
         folders = sorted({path.parent.name for path in listing.of_kind(PHOTO) if path.parent != listing.root})
         if len(folders) > 1 and not suggestion:
             advice += f" If {quoted(folders)} are the classes, give {PARENT_PATTERN}."
-        raise FlowersError(f'The photos in "{listing.name}" have no labels.{mention_masks(listing)}{advice}')
+        raise NoLabelsError(f'The photos in "{listing.name}" have no labels.{mention_masks(listing)}{advice}', listing)
 
 
 def _what_it_holds(listing: Listing) -> str:

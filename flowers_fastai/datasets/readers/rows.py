@@ -7,12 +7,13 @@ from pathlib import Path
 from ...settings.fields import DataSettings
 from ...support.errors import FlowersError
 from ..photo_set import Photo
-from .cells import CellLabels, read_cells, read_ticks
+from .cells import CellLabels, read_answers, read_cells, read_ticks
 from .columns import LabelColumns, group_column, likely_group, read_splits, split_column
 from .names import quoted
 from .photo_index import PhotoIndex
 from .reading import Reading, spelling_key
 from .table import Table
+from .table_kinds import NOTE_COLUMN
 
 _REPEATS_BY_MISTAKE = 0.05
 """Up to this share of photos on rows with different labels are slips, which the audit reports."""
@@ -26,6 +27,8 @@ def read_rows(tables: list[Table], columns: LabelColumns, index: PhotoIndex, set
     has_repeats = len({photo.path for photo in photos}) < len(photos)
     if is_exact:
         found = CellLabels([(row[0],) for row in cells], False, [])
+    elif NOTE_COLUMN in tables[0].header and columns.names in (["label"], ["labels"]) and settings.multi_label is None:
+        found = read_answers([row[0] for row in cells], multi_label=columns.names == ["labels"])
     elif len(columns.names) > 1:
         named = [(photo.path.name, row) for photo, row in zip(photos, cells, strict=True)]
         found = read_ticks(named, columns.names, settings.multi_label, origin)

@@ -5,6 +5,8 @@ import re
 from .names import column_key
 from .table import Table
 
+NOTE_COLUMN = "labelling_note"
+"""Marks a table that `flowers label` wrote."""
 _BOX_NAMES = {"xmin", "bbox", "bboxx", "boxes", "bboxes", "x1", "xcenter", "encodedpixels", "predictionstring"}
 
 
