@@ -1,11 +1,8 @@
 """The one ONNX writer, and the callback that calls it."""
 
-import contextlib
-import io
 import json
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +13,7 @@ import torch
 from fastai.callback.core import Callback
 from torch import Tensor
 
+from ..backbones.network import Network
 from ..batches.fast_dl import FastDL
 from ..batches.labels import check_validation_labels
 from ..batches.recognise import preprocessing_of
@@ -27,7 +25,8 @@ from ..support.errors import FlowersError, UsageError
 from ..support.files import write_file
 from ..training.callbacks import is_real_fit
 from ..training.extractor import Pipeline, normalised
-from .graph import FEATURES, OPSET, WRAPPER, wrap
+from .graph import FEATURES, WRAPPER, wrap
+from .tracing import captured, traced
 from .trained_model import TrainedModel
 
 CHECKED_PHOTOS = 8
@@ -89,8 +88,18 @@ class Samples(NamedTuple):
 
 def to_onnx(model: TrainedModel, samples: Samples) -> bytes:
     """The whole classifier. It is refused unless it answers the samples as the torch model does."""
-    pipeline, calibration, task = model.pipeline(), model.calibration, model.task
-    graph = _trace(pipeline, model.preprocessing.size, len(calibration.unknown.known))
+    pipeline, size = model.pipeline(), model.preprocessing.size
+    outputs = ["logits", *FEATURES[: len(model.calibration.unknown.known)]]
+    if isinstance(model.network, Network):  # Anyone else's model may branch on its input, which a trace would miss.
+        # A trace may fix the batch size. The check shows that, since it has another.
+        example = torch.zeros(2 if len(samples.photos) == 1 else 1, 3, size, size)
+        with suppress(Exception):  # Some backbones cannot be traced, and fail in any number of ways.
+            return _finished(traced(pipeline, example, outputs), model, pipeline, samples)
+    return _finished(captured(pipeline, torch.zeros(2, 3, size, size), outputs), model, pipeline, samples)
+
+
+def _finished(graph: onnx.ModelProto, model: TrainedModel, pipeline: Pipeline, samples: Samples) -> bytes:
+    calibration, task = model.calibration, model.task
     wrap(graph, model.preprocessing, calibration, task)
     facts = {
         "format": FORMAT, "classes": task.classes, "multi_label": task.multi_label, "licence": model.licence,
@@ -101,40 +110,6 @@ def to_onnx(model: TrainedModel, samples: Samples) -> bytes:
     content = sealed(graph.SerializeToString())
     _check(OnnxClassifier(content), model, pipeline, samples)
     return content
-
-
-@contextlib.contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logger.setLevel(level)
-
-
-def _trace(pipeline: Pipeline, size: int, depths: int) -> onnx.ModelProto:
-    try:
-        with _quiet_exporter(), torch.no_grad():
-            program = torch.onnx.export(
-                pipeline,
-                (torch.zeros(2, 3, size, size),),
-                input_names=["pixels"],
-                output_names=["logits", *FEATURES[:depths]],
-                dynamic_shapes=({0: "N"},),
-                opset_version=OPSET,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).splitlines()[0]
-        raise FlowersError(f"torch cannot export this model: {cause}") from error
-    assert program
-    model: onnx.ModelProto = program.model_proto
-    for part in (*model.graph.node, model.graph):
-        part.ClearField("metadata_props")  # Stack traces, with this machine's paths.
-    return model
 
 
 @torch.no_grad()

@@ -5,8 +5,8 @@ from helpers import SPECIES, noise
 
 from flowers_fastai.backbones.build import build_network
 from flowers_fastai.backbones.catalogue import preprocessing_for
+from flowers_fastai.export import writer
 from flowers_fastai.export.trained_model import TrainedModel
-from flowers_fastai.export.writer import Samples, to_onnx
 from flowers_fastai.features.heads import Head
 from flowers_fastai.settings.fields import ModelSettings
 from flowers_fastai.tasks.calibration import Calibration
@@ -15,8 +15,8 @@ from flowers_fastai.training.extractor import Pipeline, give_head, normalised
 
 
 @pytest.fixture(scope="session")
-def tagger(photos):
-    """An export with several labels a photo: the species, and for asters and poppies one more, which looks like HTML.
+def tagger_model(photos):
+    """A model with several labels a photo: the species, and for asters and poppies one more, which looks like HTML.
 
     EdgeNeXt has convolutions, attention, GELU and computed positions, and so all that other runtimes trip over.
     """
@@ -31,7 +31,15 @@ def tagger(photos):
     weight = np.linalg.lstsq(train[0], 2.0 * targets[::2] - 1)[0].T.astype(np.float32)
     give_head(network, Head(weight, np.zeros(len(weight), np.float32), penalty=0.0))
     calibration = Calibration.fit(task, valid[0] @ weight.T, targets[1::2], valid, train)
-    return to_onnx(TrainedModel(network, task, how, calibration), Samples(paths[:2]))
+    return TrainedModel(network, task, how, calibration)
+
+
+@pytest.fixture(scope="session")
+def tagger(tagger_model):
+    """Its export, which must not need the slow exporter."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(writer, "captured")
+        return writer.to_onnx(tagger_model, writer.Samples.drawn())
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from helpers import ROOT
 from onnx.reference import ReferenceEvaluator
 
-from flowers_fastai.export import graph
+from flowers_fastai.export import graph, tracing, writer
 from flowers_fastai.export.portable import portable_model
 from flowers_fastai.inference.onnx_classifier import OnnxClassifier
 from flowers_fastai.inference.runtime import onnxruntime
@@ -95,6 +95,22 @@ def test_the_portable_file_keeps_the_calibration_and_unknown(run_copy, flowers, 
 def test_the_portable_file_has_several_labels_and_attention(tagger, varied_photos):
     answers = assert_portable(portable_model(tagger), tagger, varied_photos)
     assert [labels.sum() for *_, labels in answers[:3]] == [2, 2, 1]
+
+
+def test_a_trace_that_fixes_the_batch_size_gives_way_to_an_export_that_is_as_portable(
+    tagger_model, tagger, varied_photos, monkeypatch
+):
+    def with_fixed_batch(module, example, outputs):
+        model = tracing.traced(module, example, outputs)
+        model.graph.node.insert(0, onnx.helper.make_node("Reshape", ["pixels", "shape"], ["fixed"]))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(example.shape), "shape"))
+        next(node for node in model.graph.node if node.op_type == "Conv").input[0] = "fixed"
+        return model
+
+    monkeypatch.setattr(writer, "traced", with_fixed_batch)
+    content = writer.to_onnx(tagger_model, writer.Samples(varied_photos[:1]))
+    assert OnnxClassifier(content).score(np.zeros((3, 64, 64, 3), np.uint8))[0].shape == (3, 4)
+    assert_portable(portable_model(content), tagger, varied_photos)
 
 
 def test_a_run_of_format_1_gives_a_portable_file(flowers, varied_photos):
