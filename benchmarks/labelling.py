@@ -54,7 +54,10 @@ def simulate(name, pool, scored, chosen, drawn):
         guesser = Guesser(task, inputs, targets, seen.of(path for path in pool if path not in answers))
         head = solve_head(task, inputs, targets, PENALTIES[-1])
         outputs = guesser.probabilities(seen.of(scored)), head.logits(seen.of(scored))
-        return [np.mean([(task.classes[k],) == x for k, x in zip(o.argmax(1), scored.values(), strict=True)]) for o in outputs]
+        return [
+            np.mean([(task.classes[k],) == x for k, x in zip(o.argmax(1), scored.values(), strict=True)])
+            for o in outputs
+        ]
 
     def by_labeller(seed):
         labeller = Labeller(name, f"{seed}.csv", gallery=Gallery(list(pool), Settings(seed=seed)))
@@ -67,7 +70,9 @@ def simulate(name, pool, scored, chosen, drawn):
     tried = {f"{chosen} chosen": map(by_labeller, SEEDS), **{f"{n} random": at_random(n) for n in (chosen, drawn)}}
     for title, runs in tried.items():
         guesses, head = np.mean([accuracies(answers) for answers in runs], axis=0)
-        print(f"{name}, {title}: the labeller's guesses {guesses:.2%}, a head on the answers alone {head:.2%}", flush=True)
+        print(
+            f"{name}, {title}: the labeller's guesses {guesses:.2%}, a head on the answers alone {head:.2%}", flush=True
+        )
 
 
 def flowers(data_dir):
@@ -97,7 +102,10 @@ def first_page(data_dir, port=8765):
     environment = {**os.environ, "FLOWERS_CACHE": os.path.abspath("cache"), "STREAMLIT_SERVER_HEADLESS": "true"}
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        began, command = time.perf_counter(), [sys.executable, "-m", "flowers_fastai", "label", "photos", f"--port={port}"]
+        began, command = (
+            time.perf_counter(),
+            [sys.executable, "-m", "flowers_fastai", "label", "photos", f"--port={port}"],
+        )
         server = subprocess.Popen(command, env=environment)
         try:
             while server.poll() is None:

@@ -58,7 +58,9 @@ def _not_trained_on(model: Path, photos: list[Photo], store: PixelStore) -> tupl
     if not (folder := RunFolder.holding(model)):
         return photos, ["This file is not in its run, so photos that it trained on cannot be told and left out."]
     is_refit = model.stem == REFIT if model.suffix == ".pkl" else folder.metrics.refitted
-    trained = ("train", "valid") if is_refit else ("train",)
+    trained = {"train", "valid"} if is_refit else {"train"}
+    if is_refit and (refit := folder.metrics.refit) and refit.saw_test:
+        trained.add("test")
     sides = folder.seen_photos(store).splits_of(photos, store)
     fresh = [photo for photo, side in zip(photos, sides, strict=True) if side not in trained]
     if not fresh:

@@ -116,7 +116,9 @@ class AnswerTable:
         is_ours = NOTE_COLUMN in header
         is_regular = len(set(header)) == len(header) == max((len(cells) for _, cells in rows), default=len(header))
         has_one_label_column = ("label" in header) != ("labels" in header)
-        if not (is_regular and "path" in header and has_one_label_column and (is_ours or set(header) <= _PLAIN_COLUMNS)):
+        if not (
+            is_regular and "path" in header and has_one_label_column and (is_ours or set(header) <= _PLAIN_COLUMNS)
+        ):
             raise UsageError(
                 f'{self._name} is not a table of answers, with the columns "path" and "label", so it is left as it is. '
                 "Give another file with --labels."

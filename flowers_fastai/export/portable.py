@@ -111,7 +111,7 @@ def _inputs_of_constant_convolutions(graph: GraphProto) -> set[str]:
 
 
 def _halve_gelu_last(graph: GraphProto) -> None:
-    """`torch.export` writes GELU as x * (0.5 * (erf + 1)), on which OpenCV 5.1 crashes. It takes (x * (erf + 1)) * 0.5."""
+    """`torch.export` writes GELU as x * (0.5 * (erf + 1)), which crashes OpenCV 5.1, unlike (x * (erf + 1)) * 0.5."""
     makers = {node.output[0]: node for node in graph.node}
 
     def made_by(operator: str, node: NodeProto | None, place: int) -> NodeProto | None:

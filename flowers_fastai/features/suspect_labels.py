@@ -30,7 +30,9 @@ def suspect_labels(task: Task, inputs: Floats, targets: Targets) -> tuple[Floats
 
     counts = np.maximum(targets.sum(axis=0), 1)
     # Unweighted, the regression would doubt every photo of a rare class.
-    rarity = np.where(targets.any(axis=1), (targets / np.sqrt(counts, dtype=np.float32)).max(axis=1), counts.max() ** -0.5)
+    rarity = np.where(
+        targets.any(axis=1), (targets / np.sqrt(counts, dtype=np.float32)).max(axis=1), counts.max() ** -0.5
+    )
     scores = left_out_scores(inputs, targets, rarity / rarity.mean(), _PENALTY)
     log_shares = np.log(counts / counts.mean())
 

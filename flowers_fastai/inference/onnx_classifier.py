@@ -51,7 +51,8 @@ class OnnxClassifier(Classifier):
         self.thresholds = json.loads(self.metadata.get("thresholds", "[1.0]"))
         self.smoothing = float(self.metadata["doubt"])
         self.preprocessing = Preprocessing.from_stored(json.loads(self.metadata["preprocessing"]))
-        self.batch_size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
+        # 8-bit products take their range from the whole batch, so an answer would depend on the other photos.
+        self.batch_size = 1 if "quantised" in self.metadata else max(1, _BATCH_PIXELS // self.preprocessing.size**2)
 
     def prepare(self, photo: PhotoSource) -> Pixels:
         return self.preprocessing.square(photo)

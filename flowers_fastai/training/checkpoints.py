@@ -1,14 +1,12 @@
 """The point that a fit resumes from, and its best epoch."""
 
-import math
-
 import torch
 from fastai.callback.core import Callback
 from torch import Tensor
 
+from ..runs.best_epoch import best_epoch
 from ..runs.folder import ResumePoint
 from ..runs.records import Epoch
-from ..tasks.measures import Metric, validation_score
 from .learner import TransferLearner
 from .tensor_files import read_tensors, to_safetensors
 
@@ -17,12 +15,6 @@ def _moving(model: torch.nn.Module) -> dict[str, Tensor]:
     """What a fit can change."""
     frozen = {name for name, weight in model.named_parameters() if not weight.requires_grad}
     return {name: tensor for name, tensor in model.state_dict().items() if name not in frozen}
-
-
-def best_epoch(history: list[Epoch], metric: Metric) -> Epoch | None:
-    """By the metric on validation, then by loss. None if every epoch diverged."""
-    sound = [epoch for epoch in history if math.isfinite(epoch.valid_loss)]
-    return max(sound, key=lambda epoch: (validation_score(epoch, metric), -epoch.valid_loss), default=None)
 
 
 class Checkpoint(Callback):

@@ -15,7 +15,7 @@ from ..inference.run import Run
 from ..photos.decoding import PhotoSource
 from ..runs.folder import RunFolder
 from ..runs.logs import read_logs
-from ..runs.records import Epoch, Metrics, SearchRecord
+from ..runs.records import REFIT, Epoch, Metrics, SearchRecord
 from ..settings.ini_file import resolve_settings
 from ..support.errors import FlowersError
 from ..tasks.measures import Metric, validation_score
@@ -91,6 +91,8 @@ def get_scores(run: RunArgument = None) -> SplitScores | None:
     name = path.stem if path.suffix == ".pkl" else metrics.published
     if path.is_file() and path.suffix != ".pkl" and path.name != folder.onnx.name:
         return None  # An INT8 file answers a little otherwise.
+    if name == REFIT and metrics.refit and metrics.refit.saw_test:
+        return None  # It has trained on every photo.
     if name == metrics.published and metrics.test:
         return SplitScores("test", metrics.test)
     valid = metrics.valid if name == metrics.chosen else name in metrics.stages and metrics.stages[str(name)].valid

@@ -16,7 +16,7 @@ from ..support.errors import FlowersError, UsageError
 from ..support.terminal import say
 from ..training import pickling
 from .reopen import photos_of_run
-from .shrinking import in_int8
+from .shrinking import in_form, in_int8
 
 
 def export_run(
@@ -34,6 +34,9 @@ def export_run(
     folder = RunFolder(run)
     if stage and stage not in folder.metrics.models:
         raise UsageError(f'"{run}" has no stage "{stage}". It has: {", ".join(folder.metrics.models) or "none yet"}.')
+    if stage and (limit := folder.metrics.max_mb) and folder.metrics.stage_of(stage) not in folder.metrics.shippable:
+        fitting = ", ".join(folder.metrics.shippable)
+        raise UsageError(f'The stage "{stage}" cannot fit in the run\'s {limit:g} MB. These can: {fitting}.')
     if bundle:
         check_bundle_folder(bundle)
     photos = cache(lambda: photos_of_run(folder, data, data_dir))
@@ -94,7 +97,8 @@ def _exported(folder: RunFolder, name: str) -> bytes:
     from ..export.writer import Samples, to_onnx
     from .saved_models import saved_model
 
-    return to_onnx(saved_model(folder, name), Samples.drawn())
+    content, form = to_onnx(saved_model(folder, name), Samples.drawn()), folder.metrics.shipped_form
+    return in_form(content, form.method) if form else content
 
 
 def _update_pickles(folder: RunFolder) -> None:

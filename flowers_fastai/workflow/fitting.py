@@ -8,6 +8,7 @@ from fastai.callback.core import Callback
 from ..batches.loaders import PhotoLoaders, loaders_for
 from ..datasets.photo_set import PhotoSet
 from ..hardware.devices import own_randomness, seed_generators
+from ..runs.best_epoch import best_epoch
 from ..runs.folder import RunFolder
 from ..runs.logs import write_log
 from ..runs.records import NO_TIME, TITLES, Epoch
@@ -15,7 +16,6 @@ from ..support.errors import FlowersError
 from ..support.terminal import Tracker
 from ..tasks.measures import validation_score
 from ..training import recipes
-from ..training.checkpoints import best_epoch
 from ..training.distillation import Distil
 from ..training.learner import TransferLearner, drop_prefix_cache
 from ..training.outputs import known_features, model_outputs

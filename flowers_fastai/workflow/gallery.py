@@ -18,6 +18,7 @@ from ..support.parallel import batched
 from ..support.terminal import tracking
 from ..tasks.arrays import Floats
 from ..training.extractor import Extractor
+from .ladder import FULL_SIZE, SMALL_SIZE
 
 Progress = Callable[[int, int], object]
 """Is told how many photos of how many have been read."""
@@ -102,7 +103,9 @@ class Gallery:
                     raise
 
     def _missing(self, photos: Iterable[Path]) -> list[Path]:
-        return [photo for photo in dict.fromkeys(photos) if photo not in self._features and photo not in self.unreadable]
+        return [
+            photo for photo in dict.fromkeys(photos) if photo not in self._features and photo not in self.unreadable
+        ]
 
     def _read(self, chunk: list[Path]) -> None:
         with self._lock:
@@ -127,5 +130,5 @@ def _with_backbone(settings: Settings, photos: int) -> Settings:
     """One of the two forms that the heads of the preset auto use, unless the user has named a model."""
     if {"backbone", "weights"} & settings.model_fields_set:
         return settings
-    size = settings.image_size or (224 if photos <= _FULL_SIZE_UP_TO else 112)
+    size = settings.image_size or (FULL_SIZE if photos <= _FULL_SIZE_UP_TO else SMALL_SIZE)
     return settings.model_copy(update={"backbone": "dinov2", "image_size": size})

@@ -232,7 +232,9 @@ class Labeller:
         sets = [[paths[i] for i in group] for group in connect(len(paths), scanned.copies + scanned.similar)]
         kept = {path for path, answer in answers.items() if KEPT_DUPLICATE in answer.notes}
         unsettled = [members for members in sets if len(members) > 1 and not kept.issuperset(members)]
-        return sorted(unsettled, key=lambda members: len({frozenset(labelled[p]) for p in members if p in labelled}) < 2)
+        return sorted(
+            unsettled, key=lambda members: len({frozenset(labelled[p]) for p in members if p in labelled}) < 2
+        )
 
     def keep_duplicates(self, paths: Iterable[PathLike]) -> None:
         """Settles sets of duplicates without skipping any of them."""

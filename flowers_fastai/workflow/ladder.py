@@ -7,11 +7,12 @@ from typing import Any
 from ..backbones.network import Network
 from ..runs.records import DEEPER, FEATURE_EXTRACT, FINETUNED, LARGE_HEAD, SMALL_HEAD, WHOLE_HEAD, Metrics
 from ..settings.fields import Settings
+from ..settings.presets import PRESETS
 from ..training import recipes
 from .saved_models import chosen_stage, run_to_inherit
 from .steps import Stage
 
-_SMALL, _FULL = 126, 224
+SMALL_SIZE, FULL_SIZE = PRESETS["auto"]["image_size"], 224
 _EPOCHS, _DEEPER_EPOCHS = 6, 12
 _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
@@ -24,7 +25,7 @@ def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage
     if earlier := run_to_inherit(settings):
         was_tuned = earlier.metrics.stages[chosen_stage(earlier)].epochs > 0
         return _from_earlier(settings, network, results, was_tuned)
-    settings = _changed(settings, backbone="dinov2", image_size=_SMALL, resize="auto")
+    settings = _changed(settings, backbone="dinov2", image_size=SMALL_SIZE, resize="auto")
     return [_cross_validation(settings)] if results.data.folds else _climb(settings, network, results)
 
 
@@ -33,13 +34,13 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage
     whole = head_stage(WHOLE_HEAD, _changed(settings, resize="whole"), nothing_to_gain(results, enough=0.97))
     framed = whole if _gained(results, WHOLE_HEAD, over=[SMALL_HEAD]) else small
 
-    full = head_stage(FEATURE_EXTRACT, _changed(framed.settings, image_size=_FULL), _is_at(results, 0.995))
+    full = head_stage(FEATURE_EXTRACT, _changed(framed.settings, image_size=FULL_SIZE), _is_at(results, 0.995))
     if results.stages and _best(results) < _FAR_TO_GO:  # With little time, tuning small beats a head at full size.
         full = replace(full, leads_to=_tuning(FINETUNED, full, network, results))
     start = framed if FEATURE_EXTRACT in results.skipped else full
     # More minutes may bring the head at full size after the fine-tuning has been done without it.
     done = results.stages.get(FINETUNED)
-    tuned_from = framed if done and done.model and done.model.image_size == _SMALL else start
+    tuned_from = framed if done and done.model and done.model.image_size == SMALL_SIZE else start
     tuned = replace(_tuning(FINETUNED, tuned_from, network, results), skip=nothing_to_gain(results, enough=0.99))
 
     heads = [SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT]
@@ -67,9 +68,9 @@ def _from_earlier(settings: Settings, network: Network, results: Metrics, was_tu
 
 
 def _cross_validation(settings: Settings) -> Stage:
-    full = _changed(settings, image_size=_FULL)
+    full = _changed(settings, image_size=FULL_SIZE)
     cropped = replace(head_stage(FEATURE_EXTRACT, full), cheaper=head_stage(FEATURE_EXTRACT, settings))
-    summary = f"a head on {full.backbone} at {_FULL} px, on the centre or on the whole photo"
+    summary = f"a head on {full.backbone} at {FULL_SIZE} px, on the centre or on the whole photo"
     return replace(cropped, rivals=(_changed(full, resize="whole"),), cheaper=cropped, summary=summary)
 
 

@@ -1,6 +1,7 @@
 """Makes a saved model the run's model.onnx, with its figures and its report."""
 
 from ..datasets.photo_set import Photo, PhotoSet
+from ..export.facts import write_classes
 from ..export.trained_model import TrainedModel
 from ..export.writer import CHECKED_PHOTOS, Samples, to_onnx
 from ..inference.evaluate import evaluate_photos
@@ -114,6 +115,7 @@ def _install(
         folder.update(finished=False, test=None, valid=None)
         folder.manifest.remove(folder.variants())
         folder.manifest.write(folder.onnx, content)
+        write_classes(folder, content)
     stage = folder.metrics.stage_of(name)
     shape = folder.metrics.stages[stage].model
     backbone = shape.backbone if shape else folder.metrics.backbone

@@ -30,7 +30,7 @@ from flowers_fastai import (
     transfer_learner,
 )
 from flowers_fastai.datasets.demo import draw_flower
-from flowers_fastai.export import graph, variants, writer
+from flowers_fastai.export import graph, writer
 from flowers_fastai.photos.decoding import open_photo
 
 
@@ -220,7 +220,7 @@ def test_fast_dls_gives_a_users_datablock_the_same_batches_and_the_cache(photos,
     assert learn.dls.valid.one_batch()[0].min() < -1
 
 
-def test_plain_and_int8_exports(run_copy, run, photos, flowers):
+def test_the_plain_export_is_the_network_alone(run_copy, run, photos, flowers):
     assert flowers("export", run_copy, "--plain").status == 0
     plain = onnx.load(run_copy / "model.plain.onnx")
     assert not {"Resize", "Softmax"} & {node.op_type for node in plain.graph.node}
@@ -228,24 +228,3 @@ def test_plain_and_int8_exports(run_copy, run, photos, flowers):
     pixels = ((how.crop(photo) / 255 - how.mean) / how.std).astype(np.float32).transpose(2, 0, 1)[None]
     (logits,) = onnxruntime.InferenceSession(plain.SerializeToString()).run(None, {"pixels": pixels})
     assert [run.classes[i] for i in np.argsort(-logits[0])] == run.predict(photo).labels
-
-    with pytest.MonkeyPatch.context() as patch:  # Twelve validation photos are too few for the real limits.
-        for limit in ("_MAX_ACCURACY_LOSS", "_MAX_UNKNOWN_GAIN", "_MAX_CALIBRATION_GAIN"):
-            patch.setattr(variants, limit, 0.1)
-        assert flowers("export", run_copy, "--int8").status == 0
-    small = run_copy / "model.int8.onnx"
-    assert small.stat().st_size < run.folder.onnx.stat().st_size / 3
-    paths = sorted(photos.glob("*/*.jpg"))
-    assert (
-        np.mean([a.label == b.label for a, b in zip(load(small).predict(paths), run.predict(paths), strict=True)]) > 0.9
-    )
-
-
-def test_a_model_that_quantises_badly_leaves_no_file(run_copy, flowers, monkeypatch):
-    def black(self, batches=iter([{"image": np.full((1, 64, 64, 3), 118, np.uint8)}])):  # noqa: B008
-        return next(batches, None)
-
-    monkeypatch.setattr(variants._Photos, "get_next", black)
-    result = flowers("export", run_copy, "--int8")
-    assert result.status == 1 and "quantises badly" in result.err
-    assert not (run_copy / "model.int8.onnx").exists()

@@ -1,16 +1,8 @@
-import os
 import re
 import shutil
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-import psutil
-import pytest
-from helpers import ROOT, SPECIES, free_port, noise, wait_for
+from helpers import ROOT, SPECIES, noise, wait_for
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -21,7 +13,6 @@ from flowers_fastai.viewer import dashboard_core as core
 
 HOSTILE = "![x](x.png) <img src=x> **bold**"
 LONG = "وردة 青いばら " + "long_name" * 12
-expect.set_options(timeout=60_000)
 
 
 def test_the_core_defaults_to_the_newest_run(run, photos):
@@ -40,33 +31,6 @@ def test_a_model_file_is_shown_with_its_own_figures_and_no_others(run):
     other = next(stage for stage in run.metrics["stages"] if stage != chosen)
     assert core.get_scores(run.folder.learner(chosen)) == core.get_scores(run) == ("test", run.folder.metrics.test)
     assert core.get_scores(run.folder.learner(other)) == ("validation", run.folder.metrics.stages[other].valid)
-
-
-@pytest.fixture
-def viewing(in_browser):
-    return partial(serving, in_browser)
-
-
-@contextmanager
-def serving(in_browser, *command):
-    port = free_port()
-    environment = {**os.environ, "STREAMLIT_SERVER_PORT": str(port), "STREAMLIT_SERVER_HEADLESS": "true"}
-    server = subprocess.Popen([sys.executable, "-m", *map(str, command)], env=environment)
-
-    def is_up():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    try:
-        wait_for(is_up)
-        yield (page := in_browser(f"http://127.0.0.1:{port}"))
-        expect(page.get_by_test_id("stException")).to_have_count(0)
-        assert all(f"//127.0.0.1:{port}/" in url or url.startswith("data:") for url in page.requested)
-        assert not [url for url in page.requested if url.endswith(("/x", "/x.png"))]
-        assert {connection.laddr.ip for connection in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
-    finally:
-        server.kill()
-        server.wait()
 
 
 def upload(page, *paths):

@@ -25,8 +25,8 @@ TRANSFORMER = SimpleNamespace(rate_share=0.03)
 
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
-    monkeypatch.setattr(ladder, "_SMALL", 42)
-    monkeypatch.setattr(ladder, "_FULL", 70)
+    monkeypatch.setattr(ladder, "SMALL_SIZE", 42)
+    monkeypatch.setattr(ladder, "FULL_SIZE", 70)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,9 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
 
     later = Path("d/train/aster/new.jpg")
     monkeypatch.setattr(
-        Extractor, "_compute", lambda self, net, crops, **rest: computed.extend(crops) or compute(self, net, crops, **rest)
+        Extractor,
+        "_compute",
+        lambda self, net, crops, **k: computed.extend(crops) or compute(self, net, crops, **k),
     )
     shutil.copy(draw_set(Path("new"), count=1, start=70) / "aster/70.jpg", later)
     again = train_all("d", from_run="exports/d-auto")

@@ -10,11 +10,11 @@ from helpers import HEAD_ONLY, TINY, draw_set, flags
 from flowers_fastai import image_dls, load, transfer_learner
 from flowers_fastai.datasets.prepare import prepare_photos
 from flowers_fastai.export.trained_model import read_weights
+from flowers_fastai.runs.best_epoch import best_epoch
 from flowers_fastai.runs.folder import RunFolder
 from flowers_fastai.runs.opening import OpenRun
 from flowers_fastai.runs.records import Epoch
 from flowers_fastai.training import recipes
-from flowers_fastai.training.checkpoints import best_epoch
 from flowers_fastai.workflow.trainer import Trainer
 
 

@@ -155,7 +155,10 @@ def test_a_foreign_table_is_refused_before_the_page_opens(flowers, photos, conte
 
 
 def test_a_wrong_answer_is_refused_and_writes_nothing(open_labeller):
-    for path, label, cause in [("aster/99.jpg", "aster", "not one of the photos"), ("aster/0.jpg", " ", "needs a name")]:
+    for path, label, cause in [
+        ("aster/99.jpg", "aster", "not one of the photos"),
+        ("aster/0.jpg", " ", "needs a name"),
+    ]:
         with pytest.raises(FlowersError, match=cause):
             open_labeller().set(path, label)
     assert not Path("labels.csv").exists()

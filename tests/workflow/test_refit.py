@@ -8,7 +8,6 @@ from helpers import SMALL, THREE_STAGES, flags
 
 from flowers_fastai import Settings, load, train_all
 from flowers_fastai.backbones.build import build_network
-from flowers_fastai.export import variants
 from flowers_fastai.export.trained_model import read_weights
 from flowers_fastai.runs.folder import RunFolder
 from flowers_fastai.settings.checking import make_settings
@@ -47,7 +46,7 @@ def test_it_keeps_what_validation_said_before(run, refitted):
     assert not torch.equal(old["fc.weight"], new["fc.weight"])
 
 
-def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted, photos, flowers, monkeypatch):
+def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted, photos, flowers):
     def answer(model):
         return load(model).predict(photos / "tulip/3.jpg").probabilities
 
@@ -56,13 +55,20 @@ def test_the_export_is_the_refit_and_can_be_rolled_back_and_forth(run, refitted,
     assert refits != answer(run.path) and np.allclose(refits, answer("copy/models/refit.pkl"), atol=1e-3)
     assert flowers("export", copy, "--stage", run.metrics["chosen"]).status == 0
     assert answer(copy) == answer(run.path) and RunFolder(copy).metrics.test == run.folder.metrics.test
-    for limit in ("_MAX_ACCURACY_LOSS", "_MAX_UNKNOWN_GAIN", "_MAX_CALIBRATION_GAIN"):
-        monkeypatch.setattr(variants, limit, 1)  # Twelve validation photos are too few for the real limits.
     result = flowers("export", copy, "--stage", "refit", "--int8")
-    assert result.status == 0 and "before the refit" in result.err and answer(copy) == refits
+    assert result.status == 0 and answer(copy) == refits
     small = np.array(answer("copy/model.int8.onnx"))
     assert np.abs(small - refits).max() < 0.05
     assert "Left out: 60" in flowers("evaluate", copy, photos).out
+
+
+def test_a_refit_on_every_photo_keeps_the_test_figures_of_its_stage(run, run_copy, photos, flowers):
+    result = flowers("train", photos, "--refit-all", *flags(out=run_copy, **SCHEDULE))
+    folder = RunFolder(run_copy)
+    assert folder.metrics.refitted and folder.metrics.refit.photos == 72 and "before the refit" in result.err
+    assert folder.metrics.test == run.folder.metrics.test and "on every photo" in folder.report.read_text()
+    assert folder.onnx.read_bytes() != run.folder.onnx.read_bytes()
+    assert "trained on all 72" in flowers("evaluate", run_copy, photos).err
 
 
 def test_a_refit_is_not_taken_back_silently(refitted, photos):
