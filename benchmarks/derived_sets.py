@@ -2,7 +2,7 @@
 
 python benchmarks/derived_sets.py long-tail DATA_DIR OUT    Flowers102's test photos, 100 a class down to 3
 python benchmarks/derived_sets.py held-out DATA_DIR OUT     Flowers102 less 20 species, which go to OUT/unseen
-python benchmarks/derived_sets.py flipped CATS_DOGS OUT     5% of two classes' labels flipped, then audited
+python benchmarks/derived_sets.py half-unlabelled DATA_DIR OUT    Flowers102, with every second test photo set aside
 """
 
 import random
@@ -11,10 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flowers_fastai import Settings
 from flowers_fastai.datasets.flowers102 import find_flowers102
-from flowers_fastai.datasets.sources import find_photos
-from flowers_fastai.workflow.label_check import wrong_labels
 
 
 def link(photo, folder, label=None):
@@ -49,17 +46,14 @@ def held_out(source, out):
             link(photo, out / "known" / photo.split)
 
 
-def flipped(source, out):
-    data = find_photos(source, Settings())
-    chosen = set(random.Random(0).sample(data.photos, len(data.photos) // 20))
-    other = dict(zip(data.classes, reversed(data.classes), strict=True))
-    paths = {photo: link(photo, out, other[photo.label] if photo in chosen else None) for photo in data.photos}
-    ranked = [finding.paths[0] for finding in wrong_labels(find_photos(out, Settings()), Settings())]
-    found = {paths[photo] for photo in chosen} & set(ranked[: len(paths) // 10])
-    print(
-        f"{len(ranked)} of {len(paths):,} photos listed; {len(found)} of the {len(chosen)} flipped are in the top 10%"
-    )
+def half_unlabelled(source, out):
+    data = find_flowers102(source)
+    for photo in (*data.split("train"), *data.split("valid"), *data.split("test")[1::2]):
+        link(photo, out / "labelled" / photo.split)
+    for photo in data.split("test")[::2]:
+        link(photo, out, label="unlabelled")
 
 
 if __name__ == "__main__":
-    {"long-tail": long_tail, "held-out": held_out, "flipped": flipped}[sys.argv[1]](*map(Path, sys.argv[2:4]))
+    jobs = {"long-tail": long_tail, "held-out": held_out, "half-unlabelled": half_unlabelled}
+    jobs[sys.argv[1]](*map(Path, sys.argv[2:4]))

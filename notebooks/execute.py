@@ -6,11 +6,8 @@ import nbformat
 from nbclient import NotebookClient
 
 
-def execute(path: Path, folder: Path, schedule: str | None = None) -> nbformat.NotebookNode:
+def execute(path: Path, folder: Path) -> nbformat.NotebookNode:
     notebook = nbformat.read(path, as_version=4)
-    for cell in notebook.cells:
-        if schedule and "parameters" in cell.metadata.get("tags", ()):
-            cell.source = cell.source.replace('SCHEDULE = "laptop"', f'SCHEDULE = "{schedule}"')
     NotebookClient(notebook, timeout=None, record_timing=False, resources={"metadata": {"path": folder}}).execute()
     for cell in notebook.cells:
         if "photos" in cell.metadata.get("tags", ()):  # The photos are not ours to pass on.

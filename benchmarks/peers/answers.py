@@ -1,4 +1,4 @@
-"""Answering beside stock fastai: python benchmarks/peers/answers.py RUN, a ResNet-50 run on Flowers102."""
+"""Answering beside stock fastai on ResNet-50: python benchmarks/peers/answers.py RUN, a run on Flowers102."""
 
 import subprocess
 import sys
@@ -10,7 +10,7 @@ from statistics import median
 
 import pandas as pd
 from fastai.torch_core import trainable_params
-from safetensors.torch import load_file
+from job import pretrained_backbone
 from stock_fastai import stock_learner
 
 from flowers_fastai import load
@@ -42,12 +42,13 @@ def compare(title, jobs, rounds):
 
 def main(path):
     run = load(path)
-    int8 = run.folder.variant(int8=True, plain=False)
-    files = {"fp32": run.folder.onnx, "int8": int8 if int8.exists() else export_run(path, int8=True)[0]}
+    files = {"model.onnx": run.folder.onnx}
+    if not run.metrics["max_mb"]:
+        files["int8"] = export_run(path, int8=True)[0]
     ours = {name: load(file) for name, file in files.items()}
     photos = [photo.path for photo in run.folder.photos().split("test")[::6][:1000]]
     table = pd.read_csv(path / "splits.csv").query("split != 'test'")
-    learn = stock_learner(table, run.classes, load_file(run.folder.weights(run.metrics["chosen"])))
+    learn = stock_learner(table, run.classes, pretrained_backbone())
     learn.splitter = trainable_params  # A new process could not import ours, and answering needs none.
 
     def warm(predict):

@@ -84,7 +84,7 @@ class FastDL(TfmdDL):
         return hash((transforms, self.is_training, self.seed, *(named(content_hash, path) for path in paths)))
 
     def get_idxs(self) -> Sequence[int]:
-        self.order = super().get_idxs()
+        self.order: Sequence[int] = super().get_idxs()
         return self.order
 
     def before_iter(self) -> None:

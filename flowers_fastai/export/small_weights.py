@@ -10,6 +10,8 @@ from ..tasks.arrays import Floats
 
 FEWEST_WEIGHTS = 1024
 """A smaller tensor stays as it is."""
+# The bank of known features is stored in 16 bits, and read by a Cast.
+_READERS: dict[int, tuple[str, ...]] = {TensorProto.FLOAT: ("Conv", "Gemm", "MatMul"), TensorProto.FLOAT16: ("Cast",)}
 
 
 class _Rounded(NamedTuple):
@@ -43,9 +45,7 @@ def store_in_8_bits(graph: GraphProto, spared_share: float = 0.0) -> None:
 
 
 def _is_weight(tensor: TensorProto, readers: dict[str, NodeProto]) -> bool:
-    """The bank of known features is stored in 16 bits, and read by a Cast."""
-    operators = {TensorProto.FLOAT: ("Conv", "Gemm", "MatMul"), TensorProto.FLOAT16: ("Cast",)}
-    is_read = tensor.name in readers and readers[tensor.name].op_type in operators.get(tensor.data_type, ())
+    is_read = tensor.name in readers and readers[tensor.name].op_type in _READERS.get(tensor.data_type, ())
     return is_read and len(tensor.dims) > 1 and int(np.prod(tensor.dims)) >= FEWEST_WEIGHTS
 
 
@@ -55,5 +55,5 @@ def _round(tensor: TensorProto, reader: NodeProto) -> _Rounded:
     inputs = tuple(range(1, weights.ndim)) if outputs_first else (weights.ndim - 2,)
     scale = np.maximum(np.abs(weights).max(axis=inputs, keepdims=True), 1e-12) / np.float32(127)
     steps = np.round(weights / scale).astype(np.int8)
-    error = np.linalg.norm(steps * scale - weights) / max(np.linalg.norm(weights), 1e-12)
+    error = np.linalg.norm(steps * scale - weights) / (np.linalg.norm(weights) + 1e-12)
     return _Rounded(tensor, steps, scale, float(error))

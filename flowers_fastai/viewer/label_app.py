@@ -113,7 +113,7 @@ def show_page(session: Session) -> None:
         if several := are_several(answers):
             st.session_state["several"] = True
         st.toggle("Several labels a photo", key="several", disabled=several)
-    VIEWS[view](session)
+    VIEWS[view or "Label"](session)
     st.fragment(show_reading, run_every=2 if labeller.gallery.is_reading else None)(labeller.gallery)
 
 

@@ -57,8 +57,10 @@ def _announce_budget(trainer: Trainer, budget: Budget) -> dict[str, float]:
     least = trainer.closing_seconds() or (budget.cost(step, 0.0) if isinstance(step, Stage) else 0.0)
     if least > budget.left:
         say(f"Time    It cannot end within {limit}: one model, its test and its export need {duration(least)} more.")
+    elif minutes:
+        say(f"Time    at most {limit}.")
     else:
-        say(f"Time    at most {limit}{'' if minutes else '; --minutes sets another limit'}.")
+        say(f"Time    up to {limit}, or more for thousands of test photos; --minutes sets a firm limit.")
     return {}
 
 

@@ -12,6 +12,7 @@ from .steps import Stage
 
 DEFAULT_MINUTES = 10.0
 _FEWEST_EPOCHS = 3
+_CLOSING_SHARE = 0.2
 _STUDENT_SHARE = 0.3  # Of the whole budget, the least that teachers leave to their student.
 _TEACHING_SHARE = 0.2  # Of the time left, the most that a teacher spends on unlabelled photos.
 
@@ -22,6 +23,8 @@ class Budget:
     """On the monotonic clock."""
     estimate_for: Callable[[Stage], Estimate]
     minutes: float = DEFAULT_MINUTES
+    is_firm: bool = True
+    """The user has set it. Otherwise a large test takes longer, and does not cost them the better model."""
 
     @property
     def left(self) -> float:
@@ -29,6 +32,7 @@ class Budget:
 
     def fit(self, stage: Stage, results: Metrics, closing: float) -> Stage:
         """The stage as it is, shorter, or skipped. `closing` is what ending with the best model so far would take."""
+        closing = self.counted(closing)
         if stage.recipe and stage.name in results.epochs_allowed:
             stage = replace(stage, unlabelled=results.unlabelled_allowed.get(stage.name, 0))
             return stage.lasting(results.epochs_allowed[stage.name])
@@ -58,8 +62,12 @@ class Budget:
         if stage.leads_to:
             seconds += estimate.seconds(stage.leads_to.lasting(_FEWEST_EPOCHS))
         if stage.only_teaches:
-            return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + closing
-        return seconds + max(closing, estimate.test_and_export(last))
+            return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
+        return seconds + self.counted(max(closing, estimate.test_and_export(last)))
+
+    def counted(self, closing: float) -> float:
+        """How much of the test's and the export's seconds the stages have to leave."""
+        return closing if self.is_firm else min(closing, _CLOSING_SHARE * 60 * self.minutes)
 
 
 class StopAt(Callback):

@@ -43,7 +43,8 @@ class Trainer:
         self.budget: Budget | None = None
         if is_auto := self.settings.preset == "auto":
             minutes = self.settings.minutes or DEFAULT_MINUTES
-            self.budget = Budget((began or time.monotonic()) + 60 * minutes, self._estimate_for, minutes)
+            deadline = (began or time.monotonic()) + 60 * minutes
+            self.budget = Budget(deadline, self._estimate_for, minutes, is_firm=bool(self.settings.minutes))
         # Later stages start from a saved one, so they need neither a download nor the earlier run.
         self._pretrained = owns_folder and (is_auto or self.settings.refits or not self.folder.metrics.stages)
         self._benches: dict[Settings, Bench] = {}

@@ -34,7 +34,7 @@ def follow(guide, flowers):
 
 @pytest.mark.parametrize("guide", ["own-photos", "from-a-layer", "three-ways"])
 def test_the_commands_of_a_guide_work(guide, flowers, monkeypatch):
-    monkeypatch.setattr("flowers_fastai.workflow.ladder._FULL", 56)
+    monkeypatch.setattr("flowers_fastai.workflow.ladder.FULL_SIZE", 56)
     shutil.copytree(draw_set(Path("photos"), count=20) / "aster", "new-photos", ignore=lambda _, names: names[2:])
     follow(guide, flowers)
 
@@ -57,7 +57,7 @@ def test_the_kaggle_guide_ends_in_a_submission(flowers):
 
 def test_the_docs_name_only_flags_and_pages_that_exist(flowers, monkeypatch):
     monkeypatch.setenv("COLUMNS", "250")
-    commands = ("train", "predict", "evaluate", "embed", "audit", "layers", "export", "search", "view", "cache")
+    commands = re.findall(r"^\| `flowers (\w+)", (ROOT / "docs/runs.md").read_text(encoding="utf-8"), re.M)
     known = set(re.findall(r"--[\w-]+", "".join(flowers(command, "--help").out for command in commands)))
     assert {f"--{name.replace('_', '-')}" for name in set(Settings.model_fields) - {"from_run"}} <= known
     for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):

@@ -1,6 +1,5 @@
 import csv
 import shutil
-from collections import Counter
 from pathlib import Path
 
 from helpers import SMALL, contents, flags, put, wait_for
@@ -51,9 +50,10 @@ def test_from_no_labels_to_accepted_guesses(photos, viewing):
         assert len(saved()) == 6
 
         type_label(cards(page).first, HOSTILE)
+        shown = {name_on(card): card.get_by_role("combobox").input_value() for card in cards(page).all()}
         page.get_by_role("button", name="Accept 17 guesses").click()
         expect(page.locator(".figures")).to_contain_text("24 of 73 labelled")
-        assert Counter(name.startswith(label) for name, label in saved().items())[True] > 18
+        assert shown.items() <= saved().items()
         page.get_by_role("button", name="Undo").click()
         expect(page.locator(".figures")).to_contain_text("7 of 73 labelled")
 

@@ -55,7 +55,13 @@ def test_a_flag_that_cannot_apply_is_refused(values):
 def results(run, valid=1000, mirrored=None, skipped=(), **scores):
     stages = {
         name: StageRecord(
-            valid_accuracy=s, valid_mean_class_accuracy=s, seconds=1, epochs=0, trainable=1, mirrored=mirrored
+            valid_accuracy=s,
+            valid_mean_class_accuracy=s,
+            seconds=1,
+            epochs=0,
+            trainable=1,
+            smallest_mb=23,
+            mirrored=mirrored,
         )
         for name, s in scores.items()
     }
@@ -99,6 +105,14 @@ def test_a_stage_is_shortened_or_skipped_to_leave_time_for_the_test(run, left, e
     fitted = budget.fit(stage, metrics, closing=20)
     assert (fitted.recipe.epochs if epochs else fitted.skip) == (epochs or NO_TIME)
     assert budget.fit(stage, metrics.model_copy(update={"epochs_allowed": {"finetuned": 5}}), 20).recipe.epochs == 5
+
+
+@pytest.mark.parametrize(("is_firm", "skip"), [(True, NO_TIME), (False, None)])
+def test_a_large_test_costs_a_stage_only_under_a_limit_that_the_user_set(run, is_firm, skip):
+    metrics = results(run, small_head=0.98)
+    estimate = SimpleNamespace(seconds=lambda _: 150, test_and_export=lambda *_: 460)
+    budget = Budget(time.monotonic() + 500, lambda _: estimate, is_firm=is_firm)
+    assert budget.fit(to_come(metrics)["feature_extract"], metrics, closing=150).skip == skip
 
 
 def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_themselves(flowers, monkeypatch):

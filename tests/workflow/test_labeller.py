@@ -42,7 +42,7 @@ def test_a_few_answers_give_right_guesses_and_a_table_that_training_reads_from_a
     guesses = labeller.guesses()
     assert len(guesses) == 60 and all(guess.label == path.parent.name for path, guess in guesses.items())
     assert [path.name for path in labeller.gallery.unreadable] == ["broken.jpg"]
-    assert len(rows()) == 12 and before.items() <= contents("garden").items()
+    assert sum(bool(row["label"]) for row in rows()) == 12 and before.items() <= contents("garden").items()
 
     table = Path("labels.csv").absolute()
     monkeypatch.chdir(photos)
