@@ -12,7 +12,7 @@ def ridge_inputs(features: Floats) -> Floats:
     return np.hstack([rows, np.ones((len(rows), 1), np.float32)])
 
 
-def solve_ridge(inputs: Floats, targets: Targets, weights: Floats, penalty: float) -> Floats:
+def solve_ridge(inputs: Floats, targets: Targets | Floats, weights: Floats, penalty: float) -> Floats:
     """The matrix that maps inputs to scores, which are near 1 where a class applies and near 0 elsewhere."""
     weighted = inputs * weights[:, None].astype(np.float32)
     return np.linalg.solve(_gram(inputs, weighted, penalty), weighted.T @ targets).astype(np.float32)

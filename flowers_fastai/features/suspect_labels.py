@@ -34,14 +34,16 @@ def suspect_labels(task: Task, inputs: Floats, targets: Targets) -> tuple[Floats
         targets.any(axis=1), (targets / np.sqrt(counts, dtype=np.float32)).max(axis=1), counts.max() ** -0.5
     )
     scores = left_out_scores(inputs, targets, rarity / rarity.mean(), _PENALTY)
-    log_shares = np.log(counts / counts.mean())
+    log_shares, rivals = np.log(counts / counts.mean()), task.decide(np.where(targets, -np.inf, scores))
+    # The chance that a slip gives this very label. A common label is given by mistake more often than a rare one.
+    reach = np.ones(len(targets)) if task.multi_label else targets @ counts / (counts.sum() - rivals @ counts)
 
     def explanations(values: Floats, rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
         """The probabilities of seeing each given label because it is true, and because of a slip."""
         slips, sharpness, threshold, prior = np.exp(values[0]), np.exp(values[1]), *values[2:]
         probabilities = task.activate(sharpness * (scores[rows] - threshold) + prior * log_shares)
         given, _ = task.claims(probabilities, targets[rows], targets[rows])
-        return (1 - slips) * given, slips * (1 - given) / (task.outcomes - 1)
+        return (1 - slips) * given, slips * (1 - given) * reach[rows, None]
 
     everyone = np.arange(len(targets))
     sample = np.random.default_rng(0).permutation(everyone)[: max(_BLOCK, _FITTED_CELLS // len(counts))]
@@ -55,4 +57,4 @@ def suspect_labels(task: Task, inputs: Floats, targets: Targets) -> tuple[Floats
     if task.multi_label:
         chances[is_alone] = 0
         return chances.max(axis=1), targets ^ (chances.argmax(axis=1)[:, None] == np.arange(len(counts)))
-    return np.where(is_alone.any(axis=1), 0, chances[:, 0]), task.decide(np.where(targets, -np.inf, scores))
+    return np.where(is_alone.any(axis=1), 0, chances[:, 0]), rivals

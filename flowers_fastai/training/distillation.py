@@ -1,15 +1,18 @@
 """Trains a student on what a teacher made of each photo."""
 
+import numpy as np
 import torch
 from fastai.callback.core import Callback
 from torch import Tensor, nn
 
+from ..features.ridge import solve_ridge
 from ..tasks.arrays import Flags, Floats
 from ..tasks.task import Targets, Task
 from .learner import TransferLearner
 
 _TEMPERATURE = 2.0
 _FEATURE_WEIGHT = 10.0
+_START_PENALTY = 0.3
 
 
 def soft_targets(task: Task, logits: Floats, labels: Targets, is_labelled: Flags) -> Floats:
@@ -19,24 +22,32 @@ def soft_targets(task: Task, logits: Floats, labels: Targets, is_labelled: Flags
     return soft
 
 
+def best_linear_start(own: Floats, logits: Floats, features: Floats) -> Floats:
+    """From the frozen student's `own` features to the teacher's outputs. A fresh head takes epochs to get as far."""
+    inputs = np.hstack([own, np.ones((len(own), 1), np.float32)])
+    penalty = _START_PENALTY * float(own.var(axis=0).sum())
+    return solve_ridge(inputs, np.hstack([logits, features]), np.ones(len(own)), penalty)
+
+
 class Distil(Callback):
     """`targets` and the teacher's `features` have a row for each item of the training loader.
 
     The student's head gets further outputs, which learn to point as the teacher's features do. They say far more
     about a photo than its label can. `attach` adds them before the fit, and `detach` takes them off after it.
+    The whole head starts as `start`, a matrix from the student's features and a constant to both kinds of output.
     """
 
     order, ignores_pixels = -20, True  # Other callbacks see only the logits.
 
-    def __init__(self, targets: Floats, features: Floats) -> None:
+    def __init__(self, targets: Floats, features: Floats, start: Floats) -> None:
+        self._start = torch.from_numpy(start)
         self._targets, self._features = torch.from_numpy(targets).float(), torch.from_numpy(features)
         self._widths = [targets.shape[1], features.shape[1]]
 
     def attach(self, learn: TransferLearner) -> None:
         head = learn.model.fc
-        more = nn.Linear(head.in_features, self._widths[1], device=head.weight.device)
-        for weight, added in zip(head.parameters(), more.parameters(), strict=True):
-            weight.data = torch.cat([weight.data, added.data])
+        for weight, values in ((head.weight, self._start[:-1].T), (head.bias, self._start[-1])):
+            weight.data = values.to(weight.device).clone(memory_format=torch.contiguous_format)
 
     def detach(self, learn: TransferLearner) -> None:
         for weight in learn.model.fc.parameters():

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 
@@ -132,7 +133,9 @@ class Extractor:
         for name, tensor in self._network.state_dict().items():
             if not name.startswith("fc."):
                 digest.update(tensor.cpu().contiguous().numpy().data)
-        return f"{digest.hexdigest()} {self._how} {self._precision} {self._device.type}"
+        # Statistics that were read off a loader have been through float32.
+        how = replace(self._how, **{name: np.float32(getattr(self._how, name)) for name in ("mean", "std")})  # type: ignore[arg-type]
+        return f"{digest.hexdigest()} {how} {self._precision} {self._device.type}"
 
 
 def head_of(network: Network) -> Head:

@@ -20,10 +20,12 @@ from .steps import Search, Stage, Step
 
 _PHOTOS = 8
 _TRAINING_COST = 3.2  # A forward pass, two for the gradients, and the update.
+_STUDENT_COST = 2.6  # Its depthwise convolutions stay frozen.
 _TYPICAL_TRIAL_SHARE = 0.45  # Many are pruned, and half train layer4 alone.
 EXPORT_SECONDS = 10
 _EPOCH_SECONDS, _SAVING_SECONDS = 0.2, 3
-_COMPARED_PHOTOS = 1500  # 512, by two models of which one is in fp32.
+_COMPARED_PHOTOS = 1200  # 512, by two models of which one is in fp32.
+_INT8_COST = 0.8
 _SOLVING_SECONDS = 4e-8  # For each photo, feature and class.
 _FOLDED_SOLVINGS = 20
 
@@ -59,7 +61,7 @@ class Estimate:
         """If that stage wins."""
         if self._is_limited:  # The file itself is compared with its original, validated and tested.
             photos = _COMPARED_PHOTOS + len(self._valid) + len(self._test)
-            return min(photos, 4 * len(self._photos.photos)) * self.photo_seconds + 2 * EXPORT_SECONDS
+            return min(photos, 4 * len(self._photos.photos)) * _INT8_COST * self.photo_seconds + EXPORT_SECONDS
         photos = self._count_missing(self._test) if stage and not stage.recipe else len(self._test)
         return photos * self.photo_seconds + EXPORT_SECONDS
 
@@ -81,11 +83,8 @@ class Estimate:
         if stage.repeats:
             train, valid = train + valid + stage.settings.refit_all * len(self._test), 0
         frozen = self._until[self._network.cut(self._network.first_layer(recipe.unfreeze_from))]
-        moving, fills_cache = (
-            (self._until[-1] - frozen) * (_TRAINING_COST * train + valid),
-            not self._finds_cache(stage),
-        )
-        seconds = []
+        moving = (self._until[-1] - frozen) * ((_STUDENT_COST if stage.teacher else _TRAINING_COST) * train + valid)
+        fills_cache, seconds = not self._finds_cache(stage), []
         for epoch in range(recipe.epochs):
             uncached = 0
             if not self._is_cached or not recipe.views or (fills_cache and epoch < recipe.views):

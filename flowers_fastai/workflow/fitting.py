@@ -53,12 +53,12 @@ def start_of(
     network = learn.model
     if stage.start:
         load_weights(network, folder, stage.start)
-    with own_randomness(device := network.fc.weight.device):
-        seed_generators(stage.settings.seed, device)
-        if stage.fresh_head:
+    if stage.fresh_head:
+        with own_randomness(device := network.fc.weight.device):
+            seed_generators(stage.settings.seed, device)
             network.reset_head()
-        if teaching:
-            teaching.attach(learn)
+    if teaching:
+        teaching.attach(learn)
     learn.prefix_cache.also_keep = {network.cut(network.first_layer(stage.prepares))} if stage.prepares else set()
     return learn
 
@@ -112,7 +112,9 @@ def _fitted(
     teaching = None
     if stage.teacher:
         title = f"{TITLES[stage.name]}, asking the teacher"
-        photos, teaching = lesson(folder, stage, photos, lambda _: tracker.update(stage.name, 0, title))
+        photos, teaching = lesson(
+            folder, stage, bench.extractor, photos, lambda _: tracker.update(stage.name, 0, title)
+        )
         callbacks = [teaching, *callbacks]
     dls = bench.dls if photos is bench.photos else loaders_for(photos, stage.settings)
     trained = start_of(folder, stage, bench, dls, teaching)

@@ -16,7 +16,7 @@ from ..support.terminal import say
 from ..support.wording import counted
 
 FP32 = "fp32"
-_TIMED_PHOTOS = 11
+_TIMED_PHOTOS = 31
 
 
 def in_int8(folder: RunFolder, content: bytes, photos: PhotoSet) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..datasets.photo_set import PhotoSet
 from ..export.sizes import shape_of_backbone, smallest_mb
-from ..runs.records import LONGER_STUDENT, NO_TIME, STUDENT, STUDENT_HEAD, Metrics
+from ..runs.records import LONGER_STUDENT, NO_TIME, STUDENT, STUDENT_HEAD, STUDENT_STAGES, Metrics
 from ..settings.fields import Settings
 from ..support.errors import UsageError
 from ..training.outputs import count_known
@@ -18,6 +18,7 @@ _STUDENTS = ("edgenext_small.usi_in1k", "edgenext_xx_small.in1k")
 _SIZE = 160
 _KNOWN_PHOTOS = 512
 _EPOCHS, _LONGER_EPOCHS = 50, 200
+_GOOD_TEACHER = 0.98
 _RATES = [1e-3, 1e-3, 1e-3, 3e-3]
 
 
@@ -49,13 +50,21 @@ def within_limit(teachers: list[Stage], settings: Settings, results: Metrics) ->
         return teachers if fits(teachers[0]) else [small]
     students = _students(small, teachers, results)
     if not fits(teachers[0]):
-        return [small, *(replace(stage, only_teaches=True) for stage in teachers), *students]
+        return [small, *(_as_teacher(stage, results) for stage in teachers), *students]
     too_large = f"it cannot fit in {limit:g} MB"
     teachers = [stage if stage.skip or fits(stage) else replace(stage, skip=too_large) for stage in teachers]
     skip = nothing_to_gain(results, enough=0.99)
     if not skip and not results.data.unlabelled:
         skip = "its teacher fits, and there are no unlabelled photos to learn more from"
     return [*teachers, replace(students[0], skip=skip or students[0].skip)]
+
+
+def _as_teacher(stage: Stage, results: Metrics) -> Stage:
+    """Without unlabelled photos a student stays well behind a good teacher, and has more use for the time."""
+    scores = [results.score_of(name) for name in results.stages if name not in STUDENT_STAGES]
+    is_enough = not results.data.unlabelled and max(scores, default=0) >= _GOOD_TEACHER
+    skip = stage.skip or ("the time is better spent on the student" if is_enough else None)
+    return replace(stage, only_teaches=True, skip=skip)
 
 
 def _small_head(settings: Settings, backbone: str) -> Stage:

@@ -8,13 +8,17 @@ from ..datasets.photo_set import Photo, PhotoSet
 from ..datasets.seen import SeenPhotos
 from ..photos.pixel_store import PixelStore
 from ..runs.folder import RunFolder
-from ..training.distillation import Distil, soft_targets
+from ..training.distillation import Distil, best_linear_start, soft_targets
 from ..training.extractor import Extractor, Progress, head_of
 from .saved_models import saved_model
 from .steps import Stage
 
+_START_PHOTOS = 2048
 
-def lesson(folder: RunFolder, stage: Stage, photos: PhotoSet, on_batch: Progress) -> tuple[PhotoSet, Distil]:
+
+def lesson(
+    folder: RunFolder, stage: Stage, student: Extractor, photos: PhotoSet, on_batch: Progress
+) -> tuple[PhotoSet, Distil]:
     """`photos` with the unlabelled ones for training too, and the callback that teaches them.
 
     The teacher sees each photo once, as validation would. The student sees other crops in each epoch.
@@ -33,10 +37,15 @@ def lesson(folder: RunFolder, stage: Stage, photos: PhotoSet, on_batch: Progress
     answers = task.decide(calibration.probabilities(task, logits), calibration.thresholds)[len(labelled) :]
     # A loader wants a label for each photo. The loss reads only the soft targets.
     training = labelled + [replace(p, labels=task.names(row)) for p, row in zip(unlabelled, answers, strict=True)]
+    calibrated, sample = (
+        logits * calibration.scale + calibration.bias,
+        slice(None, len(labelled), len(labelled) // _START_PHOTOS + 1),
+    )
+    start = best_linear_start(student.features(labelled[sample])[0], calibrated[sample], features[sample])
     targets = soft_targets(
         task,
-        logits * calibration.scale + calibration.bias,
+        calibrated,
         task.targets(photo.labels for photo in training),
         np.arange(len(training)) < len(labelled),
     )
-    return replace(photos, photos=training + photos.split("valid")), Distil(targets, features)
+    return replace(photos, photos=training + photos.split("valid")), Distil(targets, features, start)

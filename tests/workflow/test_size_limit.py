@@ -12,7 +12,9 @@ from PIL import Image
 from flowers_fastai import Settings, load, train_all
 from flowers_fastai.support.errors import UsageError
 from flowers_fastai.training import recipes
+from flowers_fastai.training.extractor import Extractor
 from flowers_fastai.workflow import ladder, size_limit
+from flowers_fastai.workflow.saved_models import saved_model
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -58,6 +60,13 @@ def test_a_student_learns_from_unlabelled_photos_and_from_none_that_is_like_a_he
     assert first == resumed == sorted(labelled + [f"more/{name}/{n}.jpg" for name in SPECIES for n in (50, 51)])
     assert "2 like a validation or test photo, 1 unreadable" in run.metrics["data"]["notes"][-1]
     assert run.metrics["stages"]["student"]["valid_accuracy"] > 0.6
+
+
+def test_the_teacher_answers_from_the_features_that_its_own_stage_left(taught):
+    folder = taught[0].folder
+    teacher = saved_model(folder, "small_head")
+    extractor = Extractor(teacher.network, teacher.preprocessing, Settings(), stored=True)
+    assert extractor.count_missing(folder.photos().split("valid")) == 0
 
 
 def test_the_file_fits_and_the_test_figures_are_its_own(taught, flowers):
