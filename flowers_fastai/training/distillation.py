@@ -11,7 +11,6 @@ from ..tasks.task import Targets, Task
 from .learner import TransferLearner
 
 _TEMPERATURE = 2.0
-_FEATURE_WEIGHT = 10.0
 _START_PENALTY = 0.3
 
 
@@ -39,8 +38,8 @@ class Distil(Callback):
 
     order, ignores_pixels = -20, True  # Other callbacks see only the logits.
 
-    def __init__(self, targets: Floats, features: Floats, start: Floats) -> None:
-        self._start = torch.from_numpy(start)
+    def __init__(self, targets: Floats, features: Floats, start: Floats, feature_weight: float) -> None:
+        self._start, self._feature_weight = torch.from_numpy(start), feature_weight
         self._targets, self._features = torch.from_numpy(targets).float(), torch.from_numpy(features)
         self._widths = [targets.shape[1], features.shape[1]]
 
@@ -67,7 +66,7 @@ class Distil(Callback):
             rows = list(self.dl.order[self.iter * self.dl.bs :][: len(self.pred)])
             targets, features = (table[rows].to(self.pred.device) for table in (self._targets, self._features))
             distance = 1 - nn.functional.cosine_similarity(self._imitated, features)
-            self.learn.loss_grad = self._mismatch(targets) + _FEATURE_WEIGHT * distance.mean()
+            self.learn.loss_grad = self._mismatch(targets) + self._feature_weight * distance.mean()
             self.learn.loss = self.learn.loss_grad.clone()
 
     def _mismatch(self, targets: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from .steps import Stage
 
 DEFAULT_MINUTES = 10.0
 _FEWEST_EPOCHS = 3
-_CLOSING_SHARE = 0.2
+_CLOSING_SHARE, _GRACE_SHARE = 0.2, 0.04
 _STUDENT_SHARE = 0.3  # Of the whole budget, the least that teachers leave to their student.
 _TEACHING_SHARE = 0.2  # Of the time left, the most that a teacher spends on unlabelled photos.
 
@@ -64,6 +64,11 @@ class Budget:
         if stage.only_teaches:
             return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
         return seconds + self.counted(max(closing, estimate.test_and_export(last)))
+
+    def stop(self, stage: Stage, closing: float) -> "StopAt":
+        """For a stage that begins now. A little grace saves a last epoch that is seconds from its end."""
+        afterwards = self.cost(stage, closing) - self.seconds(stage)
+        return StopAt(self.deadline - afterwards + _GRACE_SHARE * 60 * self.minutes)
 
     def counted(self, closing: float) -> float:
         """How much of the test's and the export's seconds the stages have to leave."""

@@ -14,6 +14,8 @@ from .saved_models import saved_model
 from .steps import Stage
 
 _START_PHOTOS = 2048
+_SOUND_TEACHER = 0.9
+_FEATURE_WEIGHT, _WEAK_FEATURE_WEIGHT = 10.0, 1.0
 
 
 def lesson(
@@ -48,4 +50,6 @@ def lesson(
         task.targets(photo.labels for photo in training),
         np.arange(len(training)) < len(labelled),
     )
-    return replace(photos, photos=training + photos.split("valid")), Distil(targets, features, start)
+    # Features that do not tell the classes apart would hold the student back, which can learn better ones itself.
+    weight = _FEATURE_WEIGHT if folder.metrics.score_of(stage.teacher.name) >= _SOUND_TEACHER else _WEAK_FEATURE_WEIGHT
+    return replace(photos, photos=training + photos.split("valid")), Distil(targets, features, start, weight)

@@ -18,7 +18,7 @@ from ..settings.fields import Settings
 from ..support.terminal import Tracker, duration, say
 from ..support.wording import counted
 from .bench import Bench
-from .budget import DEFAULT_MINUTES, Budget, StopAt
+from .budget import DEFAULT_MINUTES, Budget
 from .estimate import EXPORT_SECONDS, Estimate
 from .fitting import Watch, refit_stage, start_of, train_stage
 from .plan import plan
@@ -158,8 +158,7 @@ class Trainer:
                 epochs_allowed=metrics.epochs_allowed | {stage.name: stage.recipe.epochs},
                 unlabelled_allowed=metrics.unlabelled_allowed | {stage.name: stage.unlabelled},
             )
-        allowed = budget.left - (budget.cost(stage, self.closing_seconds()) - seconds) if stage.recipe else 0.0
-        self._fit(stage, [StopAt(time.monotonic() + allowed)] if stage.recipe and not stage.repeats else [])
+        self._fit(stage, [budget.stop(stage, self.closing_seconds())] if stage.recipe and not stage.repeats else [])
         return self.bench(stage.settings).free_activations()
 
     def _fit(self, stage: Stage, callbacks: Sequence[Callback] = ()) -> None:
