@@ -11,7 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("FLOWERS_STORAGE", None)
 
-from helpers import SMALL, THREE_STAGES, draw_set
+from helpers import SMALL, THREE_STAGES, draw_set, installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -72,13 +72,17 @@ def flowers(monkeypatch, capsys):
 
 
 @pytest.fixture
-def in_browser():
-    """Opens an address in a new page of Chromium. Options are those of Playwright's `new_page`."""
+def browser():
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
+    chromium = installed("chromium", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def in_browser(browser):
+    """Opens an address in a new page. Options are those of Playwright's `new_page`."""
 
     def open_page(url, **options):
         page = browser.new_page(**options)
@@ -87,6 +91,4 @@ def in_browser():
         page.goto(url)
         return page
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        yield open_page
+    return open_page

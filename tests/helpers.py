@@ -1,5 +1,7 @@
 """What several test files share."""
 
+import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from flowers_fastai.datasets.demo import Species, draw_flower
@@ -73,6 +76,13 @@ def interrupt_after(monkeypatch, epochs, error=KeyboardInterrupt):
 
     monkeypatch.setattr(Checkpoint, "after_epoch", save_then_interrupt)
     return saved
+
+
+def installed(*names):
+    """The first of these programs that is there. Without one the test is skipped, but not in CI."""
+    if program := next(filter(None, map(shutil.which, names)), None):
+        return program
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
 
 
 def flags(**values):

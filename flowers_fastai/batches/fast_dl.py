@@ -84,8 +84,9 @@ class FastDL(TfmdDL):
         return hash((transforms, self.is_training, self.seed, *(named(content_hash, path) for path in paths)))
 
     def get_idxs(self) -> Sequence[int]:
-        self.order: Sequence[int] = super().get_idxs()
-        return self.order
+        order: Sequence[int] = super().get_idxs()
+        self.order = order
+        return order
 
     def before_iter(self) -> None:
         super().before_iter()

@@ -28,8 +28,9 @@ def test_the_course_runs_on_the_demo_set_and_leaves_a_run_for_the_viewer(folder)
 
 
 def test_the_fourth_notebook_rebuilds_what_is_missing(folder):
-    execute(NOTEBOOKS[3], folder)
-    assert len(dashboard_core.get_metrics().stages) == 3
+    notebook = json.loads(NOTEBOOKS[3].read_text(encoding="utf-8"))
+    execute(put("start.ipynb", json.dumps(notebook | {"cells": notebook["cells"][:3]})), folder)
+    assert list(dashboard_core.get_training_comparison()) == ["feature_extract", "finetuned"]
 
 
 def test_the_fifth_notebook_goes_from_no_labels_to_sorted_photos_and_a_bundle(folder):

@@ -19,7 +19,7 @@ import pillow_heif
 import pytest
 from helpers import ROOT, SPECIES, contents, put
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from flowers_fastai import load
 from flowers_fastai.datasets.demo import draw_flower
@@ -126,11 +126,8 @@ def address(site):
 
 
 @pytest.fixture
-def page(address, web_runtime):
+def page(browser, address, web_runtime):
     """It reaches only our server. Afterwards, it must have asked for nothing but the bundle and the runtime."""
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
     strays = []
 
     def serve(route):
@@ -143,12 +140,10 @@ def page(address, web_runtime):
             strays.append(url)
             route.abort()
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page = browser.new_page(viewport={"width": 360, "height": 740})
-        page.route(re.compile("^http"), serve)
-        page.on("pageerror", strays.append)
-        yield page
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.route(re.compile("^http"), serve)
+    page.on("pageerror", strays.append)
+    yield page
     assert not strays
 
 

@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, put
+from helpers import ROOT, installed, put
+from websockets.sync.client import connect
 
 from flowers_fastai.report.page import write_report
 from flowers_fastai.runs.folder import RunFolder
@@ -90,17 +92,52 @@ def test_the_page_says_where_each_photo_is_and_what_was_weighed(odd, photos):
     assert "Feature extraction scored higher, but the model had to fit in 10 MB" in page and "9.5 MB" in page
 
 
+CUT_OFF_OR_TINY = """(() => {
+    document.querySelectorAll("details").forEach(one => one.open = true)
+    const faults = [...document.querySelectorAll("td, th, bdi, p, text")].filter(one => {
+        const box = one.getBoundingClientRect()
+        const frame = (one.closest(".two > *") ?? document.body).getBoundingClientRect()
+        return box.left < frame.left - 1 || box.right > frame.right + 1 || box.height < 11
+    })
+    const hasCharts = Boolean(document.querySelector("svg text"))
+    const scrolls = document.documentElement.scrollWidth > innerWidth
+    return JSON.stringify([innerWidth, hasCharts, scrolls, faults.map(one => one.textContent)])
+})()"""
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """Sends a WebDriver BiDi command. Playwright drives only its own build of Firefox."""
+    command = [installed("firefox-esr", "firefox"), "--headless", "--profile", tmp_path, "--remote-debugging-port=0"]
+
+    def send(method, **params):
+        socket.send(json.dumps({"id": 1, "method": method, "params": params}))
+        return json.loads(socket.recv(timeout=120))["result"]
+
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(line.split()[-1] for line in process.stderr if "BiDi listening" in line)
+            with connect(f"{address}/session", proxy=None, open_timeout=120) as socket:
+                send("session.new", capabilities={})
+                yield send
+        finally:
+            process.kill()
+
+
+def test_nothing_is_cut_off_or_tiny_in_firefox(odd, firefox):
+    tab = {"context": firefox("browsingContext.create", type="tab")["context"]}
+    firefox("browsingContext.navigate", **tab, url=odd.report.as_uri(), wait="complete")
+    for width in (360, 1280):
+        firefox("browsingContext.setViewport", **tab, viewport={"width": width, "height": 700})
+        answer = firefox("script.evaluate", target=tab, expression=CUT_OFF_OR_TINY, awaitPromise=False)
+        assert json.loads(answer["result"]["value"]) == [width, True, False, []]
+
+
 def test_nothing_is_cut_off_or_tiny_on_a_phone_or_a_desktop(odd, in_browser):
     page = in_browser(odd.report.as_uri())
-    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 700})
-        faults = page.evaluate("""() => [...document.querySelectorAll("td, th, bdi, p, text")].filter(one => {
-            const box = one.getBoundingClientRect()
-            const frame = (one.closest(".two > *") ?? document.body).getBoundingClientRect()
-            return box.left < frame.left - 1 || box.right > frame.right + 1 || box.height < 11
-        }).map(one => one.textContent)""")
-        assert faults == [] and page.evaluate("document.documentElement.scrollWidth") <= width
+        assert json.loads(page.evaluate(CUT_OFF_OR_TINY)) == [width, True, False, []]
     # The figure that follows an Arabic name stays after it.
     caption = page.locator(".photos figcaption", has_text=f"taken for {NAMES[1]}").first
     assert caption.evaluate("""caption => {

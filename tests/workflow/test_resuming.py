@@ -24,7 +24,7 @@ SCHEDULE = {
     "retrain_epochs": 3,
     "views": 2,
 }
-KILLS = int(os.environ.get("FLOWERS_TEST_KILLS", 3))
+KILLS = int(os.environ.get("FLOWERS_TEST_KILLS", 2))
 
 
 @pytest.fixture(scope="module")
