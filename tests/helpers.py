@@ -80,9 +80,10 @@ def interrupt_after(monkeypatch, epochs, error=KeyboardInterrupt):
 
 def installed(*names):
     """The first of these programs that is there. Without one the test is skipped, but not in CI."""
-    if program := next(filter(None, map(shutil.which, names)), None):
-        return program
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return program
 
 
 def flags(**values):
