@@ -19,7 +19,7 @@ from .readers.photo_index import PhotoIndex
 from .readers.sheets import Row, load_sheets
 from .readers.table_kinds import NOTE_COLUMN
 
-SKIPPED, GIVEN, CONFIRMED, KEPT_DUPLICATE = "skipped", "from the data", "label confirmed", "duplicate kept"
+SKIPPED, CONFIRMED, KEPT_DUPLICATE = "skipped", "label confirmed", "duplicate kept"
 GUESSED_RIGHT, GUESSED_WRONG = "spot check: guess was right", "spot check: guess was wrong"
 _PLAIN_COLUMNS = {"path", "label", "labels", "split", "group"}
 
@@ -112,6 +112,7 @@ class AnswerTable:
 
     def _parse(self, rows: list[Row]) -> None:
         header = rows[0][1] if rows else ["path", "label", NOTE_COLUMN]
+        header = [name.lower() if name.lower() in {*_PLAIN_COLUMNS, NOTE_COLUMN} else name for name in header]
         label = "labels" if "labels" in header else "label"
         is_ours = NOTE_COLUMN in header
         is_regular = len(set(header)) == len(header) == max((len(cells) for _, cells in rows), default=len(header))

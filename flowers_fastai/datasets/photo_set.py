@@ -56,6 +56,8 @@ class PhotoSet:
     unlabelled: list[Path] = field(default_factory=list)
     caveat: str | None = None
     """Why the test figure may flatter. It is shown beside that figure."""
+    chosen_as_hard: bool = False
+    """The labelled photos are the hard ones of a larger set, so a test on them errs low."""
     folds: list[int] = field(default_factory=list)
     """For cross-validation, each photo's fold. All photos are then training photos."""
 

@@ -147,7 +147,7 @@ class RunFolder:
         data = DataRecord(
             name=photos.name, fingerprint=photos.fingerprint(), unreadable=photos.unreadable, notes=photos.notes,
             counts={split: photos.counts(split) for split in SPLITS}, reading=photos.reading, caveat=photos.caveat,
-            short_side=typical_side(photos), folds=len(set(photos.folds)) or None,
+            short_side=typical_side(photos), folds=len(set(photos.folds)) or None, chosen_as_hard=photos.chosen_as_hard,
             photos={split: len(photos.split(split)) for split in SPLITS}, unlabelled=len(photos.unlabelled),
         )  # fmt: skip
         metrics = Metrics(

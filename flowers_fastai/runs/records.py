@@ -144,11 +144,23 @@ class DataRecord(BaseModel):
     notes: list[str]
     reading: list[str] = []
     caveat: str | None = None
+    chosen_as_hard: bool = False
     unlabelled: int = 0
     short_side: int | None = None
     """Of a typical photo, in pixels."""
     folds: int | None = None
     """For a run that is cross-validated, and has no validation or test split."""
+
+    @property
+    def sample_caveat(self) -> str | None:
+        """Why the test figure may be too low."""
+        hard = "These photos were picked for labelling because they are hard, so expect better on typical ones."
+        return hard if self.chosen_as_hard else None
+
+    @property
+    def caveats(self) -> list[str]:
+        """What has to stand beside the test figure."""
+        return [caveat for caveat in (self.caveat, self.sample_caveat) if caveat]
 
 
 class Metrics(BaseModel):

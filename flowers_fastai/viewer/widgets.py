@@ -70,8 +70,8 @@ def headline(file: Path, metrics: Metrics | None, scored: SplitScores | None) ->
             facts.append(f"validation accuracy {metrics.stages[file.stem].valid_accuracy:.1%}")
     name = Path(*file.parts[-3 if file.parent.name == "models" else -2 :]) if metrics else file.name
     html('<div class="soft"><b><bdi>{}</bdi></b>' + " · <bdi>{}</bdi>" * len(facts) + "</div>", name, *facts)
-    if metrics and scored and scored.split == "test" and metrics.data.caveat:
-        note(metrics.data.caveat)
+    if metrics and scored and scored.split == "test" and metrics.data.caveats:
+        note(" ".join(metrics.data.caveats))
 
 
 def _bars(shares: Mapping[str, float]) -> Markup:

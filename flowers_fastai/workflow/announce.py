@@ -94,8 +94,8 @@ def conclude(folder: RunFolder) -> None:
         say(f"Test:   {metrics.data.name}, {metrics.test}")
         if metrics.refitted and metrics.refit and metrics.refit.saw_test:
             say("        That is before the refit, which has trained on these photos.")
-        if metrics.data.caveat:
-            say(f"        {metrics.data.caveat}")
+        for caveat in metrics.data.caveats:
+            say(f"        {caveat}")
     if form := metrics.shipped_form:
         say(f"Size:   {form.megabytes:.1f} MB, with {form.method}; {form.milliseconds:.0f} ms a photo")
     if metrics.minutes and NO_TIME in metrics.skipped.values():

@@ -79,7 +79,7 @@ def _roll_back(folder: RunFolder, name: str, photos: PhotoSet) -> None:
     metrics = folder.metrics
     say(f"The run's model is now {metrics.chosen}{', refitted' if metrics.refitted else ''}.")
     if metrics.test:
-        say(f"Test: {metrics.test}. {metrics.data.caveat or ''}".rstrip())
+        say(" ".join([f"Test: {metrics.test}.", *metrics.data.caveats]))
 
 
 def _restore(folder: RunFolder, name: str) -> None:

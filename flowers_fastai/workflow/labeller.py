@@ -11,7 +11,6 @@ import numpy as np
 
 from ..datasets.answers import (
     CONFIRMED,
-    GIVEN,
     GUESSED_RIGHT,
     GUESSED_WRONG,
     KEPT_DUPLICATE,
@@ -24,6 +23,7 @@ from ..datasets.answers import (
 from ..datasets.groups import connect
 from ..datasets.photo_set import Photo, PhotoSet, clean_label, natural_order
 from ..datasets.readers.reading import spelling_key
+from ..datasets.readers.table_kinds import GIVEN
 from ..datasets.scan import scan
 from ..datasets.sources import photos_to_label
 from ..features.asking import PAGES_OF_CANDIDATES, Guesser, doubtful, typical

@@ -2,10 +2,11 @@ import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import SMALL, SPECIES, contents, flags, noise, put
+from helpers import HEAD_ONLY, SMALL, SPECIES, TINY, contents, flags, noise, put
 
 from flowers_fastai import FlowersError, Labeller, Settings
 from flowers_fastai.datasets.sources import find_photos, photos_to_label
@@ -48,6 +49,21 @@ def test_a_few_answers_give_right_guesses_and_a_table_that_training_reads_from_a
     monkeypatch.chdir(photos)
     data = find_photos(table, Settings())
     assert {photo.path: photo.labels for photo in data.photos} == labeller.labels() and len(data.unlabelled) == 61
+
+
+def test_a_test_on_the_photos_that_it_picked_says_that_it_errs_low(open_labeller, photos, flowers):
+    labeller = open_labeller()
+    for species in ("aster", "poppy", "tulip"):
+        for number in range(6):
+            labeller.set(f"{species}/{number}.jpg", species)
+    result = flowers("train", "labels.csv", *flags(out="run", **TINY, **HEAD_ONLY))
+    assert "they are hard" in result.err and "they are hard" in Path("run/report.html").read_text()
+
+    for path in photos.glob("*/*.jpg"):
+        labeller.set(path, path.parent.name)
+    assert not find_photos("labels.csv", Settings()).chosen_as_hard
+    open_labeller("review.csv").adopt(replace(data := find_photos(photos, Settings()), photos=data.photos[::2]))
+    assert not find_photos("review.csv", Settings()).chosen_as_hard
 
 
 def test_training_finds_the_unlabelled_photos_of_folders_that_have_no_answer(open_labeller):
@@ -130,7 +146,7 @@ def test_labellers_that_write_at_once_lose_no_answer(open_labeller, photos):
 
 
 def test_a_plain_table_is_taken_up_and_later_edits_of_it_survive(open_labeller, photos):
-    original = f"path;label\n{photos}/aster/0.jpg;aster\n{photos}/poppy/0.jpg;poppy\ngone/x.jpg;rose\n"
+    original = f"Path;Label\n{photos}/aster/0.jpg;aster\n{photos}/poppy/0.jpg;poppy\ngone/x.jpg;rose\n"
     put("labels.csv", original)
     labeller = open_labeller()
     labeller.set("tulip/0.jpg", "tulip")

@@ -28,6 +28,8 @@ class Reading:
     """False when the labels come from a column that nothing but its values marks as labels."""
     is_exact: bool = False
     """The labels are a run's own, and need no tidying."""
+    was_asked_for: bool = False
+    """`flowers label` chose the photos."""
 
     def labels(self) -> set[str]:
         """Every label, as `spelling_key` gives it."""
@@ -82,6 +84,7 @@ def to_photo_set(reading: Reading, listing: Listing) -> PhotoSet:
         reading=sentences,
         passed_over=listing.passed_over([*reading.tables, *labelled]),
         unlabelled=unlabelled,
+        chosen_as_hard=reading.was_asked_for and 10 * len(unlabelled) > len(photos),
     )
 
 

@@ -13,7 +13,7 @@ from .names import quoted
 from .photo_index import PhotoIndex
 from .reading import Reading, spelling_key
 from .table import Table
-from .table_kinds import NOTE_COLUMN
+from .table_kinds import NOTE_COLUMN, was_asked_for
 
 _REPEATS_BY_MISTAKE = 0.05
 """Up to this share of photos on rows with different labels are slips, which the audit reports."""
@@ -59,6 +59,7 @@ def read_rows(tables: list[Table], columns: LabelColumns, index: PhotoIndex, set
         blank=[photo.path for photo, labels in rows if labels is None],
         is_declared=columns.is_declared,
         is_exact=is_exact,
+        was_asked_for=was_asked_for(first),
     )
 
 

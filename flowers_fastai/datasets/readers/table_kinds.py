@@ -7,6 +7,8 @@ from .table import Table
 
 NOTE_COLUMN = "labelling_note"
 """Marks a table that `flowers label` wrote."""
+GIVEN = "from the data"
+"""The note on a label that a review took over, and that nobody was asked for."""
 _BOX_NAMES = {"xmin", "bbox", "bboxx", "boxes", "bboxes", "x1", "xcenter", "encodedpixels", "predictionstring"}
 
 
@@ -25,6 +27,12 @@ def is_our_output(table: Table) -> bool:
     probabilities = [cell for cell in table.rows[0][1][2:] if re.fullmatch(r"[01]\.\d{4,}", cell)]
     is_wide = len(probabilities) >= max(2, len(table.header) - 4)
     return table.header[-2:] == ["unknown", "error"] or (table.header[1] in ("label", "labels") and is_wide)
+
+
+def was_asked_for(table: Table) -> bool:
+    """Whether `flowers label` chose most of the table's photos."""
+    notes = table.values(table.header.index(NOTE_COLUMN)) if NOTE_COLUMN in table.header else []
+    return 2 * sum(GIVEN in note for note in notes) < len(notes)
 
 
 def without_submissions(tables: list[Table]) -> list[Table]:
