@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/flowers train demo --preset demo --overwrite
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
