@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/flowers train demo --preset demo --overwrite
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -17,12 +17,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """The longest files start first, so that no worker is left with one at the end."""
-    longest = {"test_notebooks", "test_resuming", "test_search", "test_auto", "test_size_limit"}
-    items.sort(key=lambda item: item.path.stem not in longest)
-
-
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["FLOWERS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
