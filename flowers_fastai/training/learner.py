@@ -18,6 +18,7 @@ from fastai.data.core import DataLoaders
 from fastai.learner import CastToTensor, Learner
 from fastai.metrics import accuracy, accuracy_multi
 from fastcore.foundation import L
+from fastcore.imports import in_notebook
 from torch import Tensor
 
 import fastai.callback.schedule  # noqa: F401  # isort: skip  # Adds fit_one_cycle and lr_find to Learner.
@@ -73,7 +74,7 @@ class TransferLearner(Learner):
             dls, network.to(dls.device), splitter=parameter_groups, train_bn=False, default_cbs=False, **ours | options
         )
         self.add_cbs(_OWN_CALLBACKS)
-        if sys.stdout.isatty() or "ipykernel" in sys.modules:
+        if sys.stdout.isatty() or in_notebook():
             self.add_cb(ProgressCallback)
         self.logger = _print_epoch
         network.dropout.p, network.update_batchnorm = settings.dropout, settings.update_batchnorm

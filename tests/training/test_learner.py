@@ -276,3 +276,9 @@ class TestPrefixCache:
 def test_label_smoothing_is_mild_unless_it_was_asked_for(photos):
     for asked, expected in (({}, 0.1), ({"label_smoothing": 0.5}, 0.5), ({"preset": "tutorial"}, 0.0)):
         assert transfer_learner(image_dls(photos, **TINY, **asked)).loss_func.label_smoothing == expected
+
+
+def test_a_program_that_only_imports_jupyters_kernel_gets_no_progress_bar(dls):
+    import ipykernel  # noqa: F401
+
+    assert "progress" not in [callback.name for callback in transfer_learner(dls).cbs]
