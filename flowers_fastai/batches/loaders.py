@@ -104,9 +104,11 @@ def _fast_dls(block: DataBlock, source: Any, settings: Settings, bs: int = _BATC
     if not any(isinstance(step, OpenPhoto) for step in block.type_tfms[0]):
         raise UsageError("fast_dls needs a DataBlock whose first block is ImageBlock.")
     datasets = block.datasets(source)
-    device = pick_device(settings.device)
+    given = {**block.dls_kwargs, **more}
+    named = given.pop("device", None)
+    device = pick_device(settings.device) if named is None else torch.device(named)
     on_gpu = settings.accelerate and device.type == "cuda"
-    arguments = {"device": device, "val_bs": bs * (_GPU_VALIDATION if on_gpu else 1), **block.dls_kwargs, **more}
+    arguments = {"device": device, "val_bs": bs * (_GPU_VALIDATION if on_gpu else 1), **given}
     # fastai drops an incomplete last batch, which spares BatchNorm a batch of one but may leave no batch at all.
     plain = datasets.dataloaders(
         bs=min(bs, len(datasets.train)),

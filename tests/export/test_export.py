@@ -195,7 +195,8 @@ def test_training_crops_from_the_store_are_as_sharp_as_from_the_photo(resize, zo
         noise(f"d/{number % 2}/{number}.png", number, size=(90, 90))
     frame = Preprocessing(24, 24)
     own = block(resize or [RandomView(frame, Augmentation(zoom=zoom)), FixedView(frame)])
-    fast, plain = fast_dls(own, "d", bs=6).train, own.dataloaders("d", bs=6, num_workers=0).train
+    fast = fast_dls(own, "d", bs=6, device="cpu").train
+    plain = own.dataloaders("d", bs=6, num_workers=0, device="cpu").train
     for seed in range(5):
         random.seed(seed)
         ours = fast.batch_of(range(6))[0]

@@ -168,6 +168,7 @@ def test_an_answer_is_utf8_whatever_the_code_page_and_nothing_is_stored_or_sent(
     shutil.copy(photos / "aster/0.jpg", "花.jpg")
     (home := tmp_path / "home").mkdir()
     environment = {"HOME": str(home), "PYTHONIOENCODING": "cp1252", "PYTHONUTF8": "1"}
+    environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     command = [sys.executable, "-m", "flowers_fastai", "predict", run.path, "花.jpg", "--format", "csv"]
     assert "花.jpg,aster" in subprocess.check_output(command, env=environment).decode()
     assert not list(home.iterdir())  # With its telemetry on, ONNX Runtime keeps a device id and a queue there.

@@ -4,11 +4,22 @@ import random
 
 import pytest
 import torch
-from fastai.vision.all import Callback, GradientAccumulation, MixUp
+from fastai.vision.all import (
+    Callback,
+    CategoryBlock,
+    DataBlock,
+    GradientAccumulation,
+    ImageBlock,
+    MixUp,
+    Resize,
+    get_image_files,
+    parent_label,
+)
 from helpers import SMALL, THREE_STAGES
 from torch.overrides import TorchFunctionMode
 
-from flowers_fastai import image_dls, train_all, transfer_learner
+from flowers_fastai import fast_dls, image_dls, train_all, transfer_learner
+from flowers_fastai.batches import loaders
 from flowers_fastai.hardware import devices as hardware
 from flowers_fastai.hardware import memory
 from flowers_fastai.speed import step_graph
@@ -142,6 +153,13 @@ def test_views_made_on_the_device_are_pillows(photos, device, monkeypatch, augme
     gap = (ours - pillows).abs().mean(dim=(1, 2, 3))
     assert gap.min() > 0 and gap.max() < 0.06 < (other_view - pillows[:8]).abs().mean()
     assert torch.equal(labels, our_labels)
+
+
+def test_loaders_that_are_asked_for_the_cpu_take_no_gpu_shortcuts(photos, monkeypatch):
+    monkeypatch.setattr(loaders, "pick_device", lambda _: torch.device("cuda"))
+    block = DataBlock((ImageBlock, CategoryBlock), get_items=get_image_files, get_y=parent_label, item_tfms=Resize(32))
+    dls = fast_dls(block, photos, bs=8, device="cpu")
+    assert dls.valid.bs == 8 and not dls.train.augments_on_device
 
 
 def test_apples_gpu_is_chosen_where_there_is_no_cuda(monkeypatch):

@@ -100,7 +100,7 @@ def test_fastais_own_tools_work(dls, photos):
 
 @pytest.mark.filterwarnings("ignore:load_learner")
 def test_an_export_in_the_middle_of_a_fit_loads_anywhere(dls, photos):
-    learn = transfer_learner(dls)
+    learn = transfer_learner(dls, device="cpu")
     learn.add_cb(CSVLogger())
     learn.fit(1, cbs=Callback(after_epoch=lambda callback: callback.learn.export("m.pkl")))
     with zipfile.ZipFile("m.pkl") as archive:

@@ -60,7 +60,7 @@ def test_head_keep_and_search_head_decide_the_head_that_a_stage_starts_with(
     trainer = Trainer(OpenRun(RunFolder(shutil.copytree(run.path, "run")), settings, prepare_photos(photos, settings)))
 
     def look(callback):
-        raise KeyboardInterrupt(callback.model.fc.weight.detach().flatten())
+        raise KeyboardInterrupt(callback.model.fc.weight.detach().cpu().flatten())
 
     monkeypatch.setattr(recipes.SeedEpochs, "before_epoch", look)
     with pytest.raises(KeyboardInterrupt) as start:

@@ -23,6 +23,7 @@ SCHEDULE = {
     "trial_epochs": 3,
     "retrain_epochs": 3,
     "views": 2,
+    "device": "cpu",  # A GPU sums in no fixed order, so its weights differ from run to run.
 }
 KILLS = int(os.environ.get("FLOWERS_TEST_KILLS", 2))
 

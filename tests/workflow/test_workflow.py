@@ -79,7 +79,8 @@ def test_the_command_tells_its_plan_and_its_result_and_obeys_settings_ini(photos
     draw_set(data, count=2, names=["rare"])
     before = snapshot(data)
     Path("settings.ini").write_text("[flowers_fastai]\ndata = <b>odd\nhead_epochs = 3\nexports_dir = runs")
-    result = flowers("train", "--preset", "quick", "--finetune-lr", 1e30, "--finetune-epochs", 2, *flags(**TINY))
+    options = flags(finetune_lr=1e30, finetune_epochs=2, device="cpu", **TINY)
+    result = flowers("train", "--preset", "quick", *options)
     assert (result.status, result.out) == (0, "runs/_b_odd-test_resnet-quick\n")
     for expected in (
         "broken.jpg",
