@@ -18,7 +18,7 @@ from .workflow.trainer import Trainer
 
 
 def train_all(
-    data: "DataSource | None" = None,
+    data: DataSource | None = None,
     *,
     settings: Settings | str | Path | None = None,
     overwrite: bool = False,

@@ -64,7 +64,7 @@ def _from_hub(repository: str) -> Backbone:
         config = json.loads(file.read_bytes())
         stated, usual = config.get("pretrained_cfg", config), timm.get_pretrained_cfg(config["architecture"])
         own = usual.to_dict(remove_null=False) | stated  # type: ignore[union-attr]
-    except (ValueError, KeyError, RuntimeError, AttributeError):
+    except ValueError, KeyError, RuntimeError, AttributeError:
         raise FlowersError(f'"{repository}" is not a timm model: its config.json names no timm architecture.') from None
     own |= {"hf_hub_id": repository, "hf_hub_filename": None, "license": stated.get("license")}
     own |= {key: config[key] for key in ("num_classes", "label_names") if key in config}

@@ -49,7 +49,7 @@ class Augmentation:
     colour: float = 0.0
 
     @classmethod
-    def of(cls, settings: AugmentationSettings) -> "Augmentation":
+    def of(cls, settings: AugmentationSettings) -> Augmentation:
         return cls(settings.flip, settings.rotation, settings.zoom, settings.stretch, settings.colour)
 
 

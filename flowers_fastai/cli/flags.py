@@ -3,18 +3,17 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from ..settings.fields import SECTIONS, Settings
 
-Command = TypeVar("Command", bound=Callable[..., None])
 _KINDS: dict[Any, str] = {int: "N", int | None: "N", float: "X", float | None: "X", Path: "DIR", Path | None: "DIR"}
 _FLAGS = {"from_run": "--from"}
 
 
-def setting_flags(*names: str) -> Callable[[Command], Command]:
+def setting_flags[Command: Callable[..., None]](*names: str) -> Callable[[Command], Command]:
     """Adds flags for `names`, or for every setting. They arrive in the command's `**values`, None when not given."""
 
     def decorate(command: Command) -> Command:

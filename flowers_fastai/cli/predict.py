@@ -40,7 +40,7 @@ def print_answers(
     top: int | None,
     form: str,
     heatmaps: Path | None,
-    sorter: "Sorter | None",
+    sorter: Sorter | None,
 ) -> int:
     """Returns the exit status."""
     printer, failed = _FORMS[form](classifier, top), False
@@ -61,7 +61,7 @@ def print_answers(
     return int(failed)
 
 
-def _copy_sorted(sorter: "Sorter") -> None:
+def _copy_sorted(sorter: Sorter) -> None:
     from ..inference.sorting import UNKNOWN, UNSURE
 
     say(f'Copying into "{sorter.root}"')

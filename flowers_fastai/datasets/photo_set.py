@@ -62,7 +62,7 @@ class PhotoSet:
     """For cross-validation, each photo's fold. All photos are then training photos."""
 
     @classmethod
-    def of(cls, name: str, photos: list[Photo], notes: Iterable[str] = ()) -> "PhotoSet":
+    def of(cls, name: str, photos: list[Photo], notes: Iterable[str] = ()) -> PhotoSet:
         return cls(
             name, photos, sorted({x for photo in photos for x in photo.labels}, key=natural_order), notes=list(notes)
         )

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class SeenPhotos:
                 self._sides[photo.signature].add(photo.split)
 
     @classmethod
-    def of(cls, photos: PhotoSet, store: PixelStore, earlier: "SeenPhotos | None" = None) -> "SeenPhotos":
+    def of(cls, photos: PhotoSet, store: PixelStore, earlier: SeenPhotos | None = None) -> SeenPhotos:
         """Remembers the photos that have a split, and all that `earlier` does.
 
         A photo whose file is missing or unreadable is remembered by its SHA-256 alone. One whose file has changed is
@@ -67,7 +67,7 @@ class SeenPhotos:
         return cls(seen + (earlier._photos if earlier else []))
 
     @classmethod
-    def from_hashes(cls, splits: Mapping[str, Split]) -> "SeenPhotos":
+    def from_hashes(cls, splits: Mapping[str, Split]) -> SeenPhotos:
         """Remembers photos of which only the SHA-256, in hex, and the split are known."""
         return cls(_Seen(sha256, split, _NO_SIGNATURE) for sha256, split in splits.items())
 
@@ -79,15 +79,15 @@ class SeenPhotos:
         return _HEADER + zlib.compress(steps.tobytes())
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "SeenPhotos":
+    def from_bytes(cls, content: bytes) -> SeenPhotos:
         """Reads what `to_bytes` gave. Raises ValueError if it is damaged."""
         if not content.startswith(_HEADER):
             raise ValueError("not a record of seen photos, or one of a later version")
         try:
             steps = np.frombuffer(zlib.decompress(content[len(_HEADER) :]), np.uint8)
-            rows = steps.cumsum(dtype=np.uint8).view(_RECORD).tolist()
+            rows: list[Any] = steps.cumsum(dtype=np.uint8).view(_RECORD).tolist()
             return cls(_Seen(sha256.hex(), SPLITS[split], signature) for sha256, split, signature in rows)
-        except (zlib.error, ValueError, IndexError):
+        except zlib.error, ValueError, IndexError:
             raise ValueError("the record of seen photos is damaged") from None
 
     def splits_of(self, photos: Sequence[Photo], store: PixelStore) -> list[Split | None]:

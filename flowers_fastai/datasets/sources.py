@@ -1,11 +1,9 @@
 """Tells what kind of data the user named, and reads it."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from ..photos.finding import LINK, PHOTO
 from ..settings.fields import DataSettings
@@ -23,7 +21,7 @@ from .readers.sheets import TABLE_SUFFIXES, frame_sheet, load_sheets
 if TYPE_CHECKING:
     import pandas as pd
 
-DataSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+type DataSource = str | os.PathLike[str] | pd.DataFrame
 BUILT_IN = ("flowers102", "demo")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from ..datasets.photo_set import Photo
 from ..inference.classifier import Classifier
 from ..support.errors import PhotoError
-from ..support.parallel import batched
 from ..tasks.arrays import Flags, Floats
 
 _ROUND, _ENOUGH = 128, 512

@@ -94,7 +94,7 @@ def _bound_by(statement: ast.stmt) -> Iterator[str]:
             yield from _bound_by_import(statement)
         case ast.FunctionDef() | ast.ClassDef():
             yield statement.name
-        case ast.Assign() | ast.AnnAssign():
+        case ast.Assign() | ast.AnnAssign() | ast.TypeAlias():
             names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
             yield from (name.id for name in names if isinstance(name.ctx, ast.Store))
 

@@ -108,7 +108,7 @@ class BackboneClassifier(_TorchClassifier):
         self.task = make_task(own or [name.split(",")[0] for name in names], multi_label=False)
 
     @classmethod
-    def named(cls, backbone: str) -> "BackboneClassifier | None":
+    def named(cls, backbone: str) -> BackboneClassifier | None:
         """None if there is no backbone of that name."""
         return cls(make_settings({"backbone": backbone})) if is_backbone(backbone) else None
 

@@ -46,7 +46,7 @@ class TrainedModel:
     licence: str = "unknown"
 
     @classmethod
-    def of(cls, learn: Any) -> "TrainedModel":
+    def of(cls, learn: Any) -> TrainedModel:
         """Of any photo classifier's Learner, which is calibrated now if it is not yet."""
         preprocessing, resampling = preprocessing_of(learn.dls.valid), resampling_of(learn.dls.valid)
         if isinstance(learn, TransferLearner):

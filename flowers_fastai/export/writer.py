@@ -74,14 +74,14 @@ class Samples(NamedTuple):
     """What a Learner's own transforms make of them."""
 
     @classmethod
-    def of(cls, dl: Any) -> "Samples":
+    def of(cls, dl: Any) -> Samples:
         inputs = dl.new(bs=CHECKED_PHOTOS, shuffle=False, num_workers=0).one_batch()[0].as_subclass(Tensor)
         if isinstance(dl, FastDL):
             return cls(dl.resolve()[0][: len(inputs)], inputs.cpu().float())
         return cls([np.asarray(dl.dataset[i][0]) for i in range(len(inputs))], inputs.cpu().float())
 
     @classmethod
-    def drawn(cls) -> "Samples":
+    def drawn(cls) -> Samples:
         """For a run whose photos are not at hand."""
         return cls([draw_flower(species, name) for name, species in SPECIES.items()])
 

@@ -4,17 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _STREAMS = 2
 
 
-def map_in_streams(function: Callable[[T], R], batches: Iterable[T], device: torch.device) -> Iterator[R]:
+def map_in_streams[T, R](function: Callable[[T], R], batches: Iterable[T], device: torch.device) -> Iterator[R]:
     """Like `map`. torch keeps `no_grad` and autocast for each thread, so `function` has to enter them itself."""
     threads = torch.get_num_threads()
     if device.type != "cpu" or threads % _STREAMS:

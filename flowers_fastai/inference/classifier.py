@@ -3,21 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar, overload
+from itertools import batched, chain, islice
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from ..photos.decoding import PhotoSource, Pixels, is_one_photo
 from ..support.errors import PhotoError, UsageError, did_you_mean
-from ..support.parallel import THREADS, batched, thread_map
+from ..support.parallel import THREADS, thread_map
 from ..tasks.arrays import Flags, Floats
 from ..tasks.reliability import answer_confidence
 from ..tasks.task import Task
 from .heatmap import Heatmap, occlusion_map
 
-S = TypeVar("S", bound=PhotoSource)
-R = TypeVar("R")
 _MANY = 64
 
 
@@ -83,14 +81,14 @@ class Classifier(ABC):
     def features(self, batch: Pixels) -> Floats:
         """What the head sees of prepared photos."""
 
-    def for_many(self) -> "Classifier":
+    def for_many(self) -> Classifier:
         """The same model, set up to be called from a thread on each core."""
         return self
 
     @overload
     def predict(self, photos: PhotoSource, top: int | None = None) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, photos: Iterable[S], top: int | None = None) -> list[Prediction]: ...
+    def predict(self, photos: Iterable[PhotoSource], top: int | None = None) -> list[Prediction]: ...
     def predict(self, photos: Any, top: int | None = None) -> Prediction | list[Prediction]:
         """The answer for a path, bytes, an open file, a PIL image or an array; or a list of answers for many of them.
 
@@ -101,11 +99,13 @@ class Classifier(ABC):
         prepared = _or_raise(*self._try_prepare(photos))
         return self.answer(self._scored(prepared[None])[0], top)
 
-    def stream(self, photos: Iterable[S], top: int | None = None) -> Iterator[tuple[S, Prediction | PhotoError]]:
+    def stream[S: PhotoSource](
+        self, photos: Iterable[S], top: int | None = None
+    ) -> Iterator[tuple[S, Prediction | PhotoError]]:
         """Each photo with its answer or its error, in order and in flat memory."""
         return self._map(lambda model, batch: [self.answer(scored, top) for scored in model._scored(batch)], photos)
 
-    def stream_scores(self, photos: Iterable[S]) -> Iterator[tuple[S, Scored | PhotoError]]:
+    def stream_scores[S: PhotoSource](self, photos: Iterable[S]) -> Iterator[tuple[S, Scored | PhotoError]]:
         """As `stream`, with every class's probability."""
         return self._map(lambda model, batch: model._scored(batch), photos)
 
@@ -124,7 +124,7 @@ class Classifier(ABC):
         stated = scored.probabilities[None]
         return float(answer_confidence(self.task, stated, self.task.decide(stated, self.thresholds))[0])
 
-    def embed(self, photos: Iterable[S]) -> Iterator[tuple[S, Floats | PhotoError]]:
+    def embed[S: PhotoSource](self, photos: Iterable[S]) -> Iterator[tuple[S, Floats | PhotoError]]:
         """Each photo with its feature vector or its error."""
         return self._map(lambda model, batch: model.features(batch), photos)
 
@@ -142,14 +142,14 @@ class Classifier(ABC):
 
         return occlusion_map(photo, evidence)
 
-    def _map(
-        self, run: Callable[["Classifier", Pixels], Iterable[R]], photos: Iterable[S]
+    def _map[S: PhotoSource, R](
+        self, run: Callable[[Classifier, Pixels], Iterable[R]], photos: Iterable[S]
     ) -> Iterator[tuple[S, R | PhotoError]]:
         remaining = iter(photos)
         first = list(islice(remaining, _MANY))
         model = self.for_many() if len(first) == _MANY else self
 
-        def run_batch(batch: list[S]) -> list[tuple[S, R | PhotoError]]:
+        def run_batch(batch: tuple[S, ...]) -> list[tuple[S, R | PhotoError]]:
             prepared = [self._try_prepare(photo) for photo in batch]
             good = [pixels for _, pixels in prepared if not isinstance(pixels, PhotoError)]
             results = iter(run(model, np.stack(good)) if good else ())
@@ -160,7 +160,7 @@ class Classifier(ABC):
             thread_map(run_batch, batched(chain(first, remaining), self.batch_size), ahead=4 * THREADS)
         )
 
-    def _try_prepare(self, photo: S) -> tuple[S, Pixels | PhotoError]:
+    def _try_prepare[S: PhotoSource](self, photo: S) -> tuple[S, Pixels | PhotoError]:
         try:
             return photo, self.prepare(photo)
         except PhotoError as error:
@@ -170,7 +170,7 @@ class Classifier(ABC):
         return [Scored(row, bool(flag)) for row, flag in zip(*self.score(batch), strict=True)]
 
 
-def _or_raise(photo: object, result: R | PhotoError) -> R:
+def _or_raise[R](photo: object, result: R | PhotoError) -> R:
     if isinstance(result, PhotoError):
         raise result.about(photo)
     return result

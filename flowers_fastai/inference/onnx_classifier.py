@@ -73,7 +73,7 @@ class OnnxClassifier(Classifier):
         return self
 
     @cached_property
-    def _single_threaded(self) -> "OnnxClassifier":
+    def _single_threaded(self) -> OnnxClassifier:
         """A photo on each core is a quarter faster than all cores on each photo."""
         return OnnxClassifier(self._unchanged_model(), threads=1)
 

@@ -61,7 +61,7 @@ def open_photo(source: PhotoSource, at_least: int | None = None) -> Image.Image:
             if isinstance(source, bytes):
                 return _as_shown(_decode(io.BytesIO(source), at_least))
             return _as_shown(_decode(source if source.seekable() else io.BytesIO(source.read()), at_least))
-    except (PhotoError, MemoryError):
+    except PhotoError, MemoryError:
         raise
     except UnidentifiedImageError:
         raise PhotoError("not a photo in a known format") from None

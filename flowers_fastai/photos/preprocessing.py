@@ -34,7 +34,7 @@ class Preprocessing:
     padding: Literal["reflect", "edge", "constant"] = "reflect"
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Preprocessing":
+    def from_stored(cls, stored: Mapping[str, Any]) -> Preprocessing:
         """From the JSON that an ONNX file holds."""
         return cls(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
 

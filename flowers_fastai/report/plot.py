@@ -32,7 +32,7 @@ class Axis:
     ticks: dict[float, str]
 
     @classmethod
-    def of_counts(cls, title: str, values: Sequence[float]) -> "Axis":
+    def of_counts(cls, title: str, values: Sequence[float]) -> Axis:
         """Ticks at whole numbers. A lone value stands in the middle."""
         low, high = min(values), max(values)
         step, margin = max(1, int(_round_step(high - low or 1))), (high - low) / 30 or 1
@@ -40,7 +40,7 @@ class Axis:
         return cls(title, low - margin, high + margin, {tick: f"{tick:,}" for tick in ticks})
 
     @classmethod
-    def of_values(cls, title: str, values: Sequence[float], percent: bool = False) -> "Axis":
+    def of_values(cls, title: str, values: Sequence[float], percent: bool = False) -> Axis:
         """From a round number below the values to one above them."""
         low, high = min(values), max(values)
         low = min(low, high - 0.04) if percent and high >= 0.04 else low

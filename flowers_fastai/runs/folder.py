@@ -40,13 +40,13 @@ class RunFolder:
         self.classes_file, self.answers_file = self.path / "classes.json", self.path / "test_answers.csv"
 
     @classmethod
-    def all_under(cls, exports: Path) -> list["RunFolder"]:
+    def all_under(cls, exports: Path) -> list[RunFolder]:
         """The newest first."""
         found = sorted(exports.glob("*/metrics.json"), key=lambda path: path.stat().st_mtime, reverse=True)
         return [cls(path.parent) for path in found]
 
     @classmethod
-    def holding(cls, model: Path) -> "RunFolder | None":
+    def holding(cls, model: Path) -> RunFolder | None:
         """The run that a model is, or whose own file it is."""
         if model.is_dir():
             return cls(model)
@@ -79,7 +79,7 @@ class RunFolder:
     def chart(self, name: str) -> Path:
         return self.path / "charts" / f"{name}.png"
 
-    def resume_point(self, fit: str) -> "ResumePoint":
+    def resume_point(self, fit: str) -> ResumePoint:
         return ResumePoint(self.manifest, self.path / "checkpoints" / f"{fit}{_RESUME}")
 
     def resume_points(self) -> list[Path]:
@@ -127,7 +127,7 @@ class RunFolder:
                     "Upgrade flowers_fastai."
                 )
             return Metrics.model_validate(format_1.upgraded(stored) if stored["format"] == 1 else stored)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise FlowersError(f'"{self.metrics_file}" is damaged, or was written by another program.') from None
 
     def update(self, **changes: Any) -> None:

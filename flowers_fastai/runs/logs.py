@@ -46,7 +46,7 @@ def read_log(folder: RunFolder, stage: str) -> list[Epoch]:
         return epochs_from_csv(folder.log(stage).read_bytes())
     except FileNotFoundError:
         return []
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise FlowersError(f'"{folder.log(stage)}" is damaged or in use, so its curves are not shown.') from None
 
 

@@ -77,7 +77,7 @@ class Manifest:
         self.sealed = True
         self.save(self.checksums)
 
-    def take_over(self, other: "Manifest", last: Path) -> None:
+    def take_over(self, other: Manifest, last: Path) -> None:
         """Moves a sealed folder's files here in place of our own, `last` last. After a kill, a second call finishes."""
         self.claim(*(self.folder / name for name in other.checksums))
         for name in sorted(other.checksums, key=lambda name: name == self._name(last)):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import optuna
 import sqlalchemy
@@ -19,7 +18,6 @@ _ADVISORY_LOCK = 0x666C6F77
 BUSY_SECONDS = 30
 """How long SQLite itself waits. It does not hear Ctrl-C meanwhile."""
 _PATIENCE_SECONDS = 3600
-T = TypeVar("T")
 
 
 class StudyStorage:
@@ -54,7 +52,7 @@ class StudyStorage:
                 connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
                 yield
 
-    def patiently(self, work: Callable[[], T]) -> T:
+    def patiently[T](self, work: Callable[[], T]) -> T:
         """Does `work`, again and again while another program holds the file. Other failures get a plain message."""
         place, give_up = self._file or f"{self.url.host}/{self.url.database}", 0.0
         while True:

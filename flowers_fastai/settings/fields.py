@@ -143,7 +143,7 @@ class Experiment(SearchSettings, TrainingSettings, AugmentationSettings, ModelSe
         "auto, full, tutorial, quick, best or demo. Your own data gets auto, unless you set a model or a recipe.",
     )
 
-    def differences(self, other: "Experiment") -> dict[str, str]:
+    def differences(self, other: Experiment) -> dict[str, str]:
         """A phrase for each setting that would make `other` another run. Photos are compared by content, elsewhere."""
         return {
             name: f"{name} was {getattr(self, name)} and is now {getattr(other, name)}"
@@ -166,6 +166,6 @@ class Settings(MachineSettings, Experiment):
     def refits(self) -> bool:
         return self.refit or self.refit_all
 
-    def on(self, machine: MachineSettings) -> "Settings":
+    def on(self, machine: MachineSettings) -> Settings:
         """The same experiment on another machine."""
         return self.model_copy(update={name: getattr(machine, name) for name in MachineSettings.model_fields})

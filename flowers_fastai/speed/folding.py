@@ -2,17 +2,14 @@
 
 import copy
 from contextlib import ExitStack
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-Model = TypeVar("Model", bound=nn.Module)
-
 
 @torch.no_grad()
-def fold_batchnorm(model: Model, sample: Tensor) -> Model:
+def fold_batchnorm[Model: nn.Module](model: Model, sample: Tensor) -> Model:
     """A faster model with the same outputs, to rounding. The model itself if folding gains nothing or changes them."""
     if not any(type(module) is nn.BatchNorm2d for module in model.modules()):
         return model

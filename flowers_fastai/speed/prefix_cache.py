@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import NamedTuple
 
 import torch
@@ -13,7 +13,6 @@ from ..batches.fast_dl import FastDL
 from ..batches.tensor_store import TensorStore
 from ..hardware.devices import arithmetic, fast_layout
 from ..hardware.streams import map_in_streams
-from ..support.parallel import batched
 from .prefixes import Checksums, Prefix
 
 # Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
@@ -115,7 +114,7 @@ class _Pass:
         outputs, computed = [], map_in_streams(at_each_stop, inputs.split(size), inputs.device)
         for chunk, found in zip(batched(indices, size), computed, strict=True):
             for stop, x in zip(stops, found, strict=True):
-                self._store(stop, chunk, x)
+                self._store(stop, list(chunk), x)
             outputs.append(found[-1][: len(chunk)])
         return torch.cat(outputs)
 

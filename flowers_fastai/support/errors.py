@@ -4,9 +4,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class FlowersError(Exception):
@@ -20,7 +18,7 @@ class UsageError(FlowersError):
 class PhotoError(FlowersError):
     """A file or an array is not a readable photo."""
 
-    def about(self, photo: object) -> "PhotoError":
+    def about(self, photo: object) -> PhotoError:
         """The same error with the file's name, where there is one."""
         return PhotoError(f'"{photo}": {self}') if isinstance(photo, str | os.PathLike) else self
 
@@ -52,7 +50,7 @@ def plain_out_of_memory() -> Iterator[None]:
         raise
 
 
-def named(read: Callable[[Any], T], photo: object) -> T:
+def named[T](read: Callable[[Any], T], photo: object) -> T:
     """`read(photo)`, with the file's name in a `PhotoError`."""
     try:
         return read(photo)

@@ -7,9 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import BinaryIO, TypeVar
-
-T = TypeVar("T")
+from typing import BinaryIO
 
 PARTIAL_FILES = f".{'[0-9a-f]' * 32}.flowers-partial"
 """The pattern of files that are still being written."""
@@ -46,7 +44,7 @@ def write_file(path: Path, content: bytes | str, *, durable: bool = True, patien
         file.write(content.encode() if isinstance(content, str) else content)
 
 
-def when_free(change: Callable[[], T], seconds: float) -> T:
+def when_free[T](change: Callable[[], T], seconds: float) -> T:
     """Tries again for a while: Windows refuses to replace or delete a file that another program has open."""
     deadline = time.monotonic() + seconds
     while True:

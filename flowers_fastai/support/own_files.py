@@ -28,5 +28,5 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         stored = json.loads((folder / MANIFEST).read_bytes())
         files = {name: checksum for name, checksum in stored["files"].items() if is_inside(name)}
         return {**stored, "files": files} if stored["program"] == PROGRAM else None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except OSError, ValueError, KeyError, TypeError, AttributeError:
         return None

@@ -34,7 +34,7 @@ def duration(seconds: float) -> str:
 class Tracker:
     """Follows phases of known expected length, and corrects the time left by how the work has gone."""
 
-    def __init__(self, expected: Mapping[str, float], bar: "Progress | None" = None) -> None:
+    def __init__(self, expected: Mapping[str, float], bar: Progress | None = None) -> None:
         self._expected, self._bar = expected, bar
         self._done = dict.fromkeys(expected, 0.0)
         self._began = self._last_line = time.monotonic()

@@ -35,7 +35,7 @@ class Calibration:
         features: Sequence[Floats],
         training: Sequence[Floats],
         folds: Folds = None,
-    ) -> "Calibration":
+    ) -> Calibration:
         """From validation photos' logits, targets and features, and training photos' features."""
         smoothing = 1 / (len(targets) + 2)
         scale, bias = task.fit_scaling(logits.astype(np.float64), targets, smoothing)
@@ -58,7 +58,7 @@ class Calibration:
         return {**stored.pop("unknown"), **stored}
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
+    def from_stored(cls, stored: Mapping[str, Any]) -> Calibration:
         unknown = UnknownCheck(*(stored[key] for key in ("known", "weights", "min_similarity", "min_confidence")))
         if "temperature" in stored:  # Format 1.
             return cls([1 / stored["temperature"]], [0.0], stored["doubt"], [1.0], unknown)

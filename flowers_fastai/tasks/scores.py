@@ -147,7 +147,9 @@ def score(
         ],
         reliability=list(bins),
         cuts=[_cut(threshold, right[~unknown & (confidence.astype(float) >= threshold)]) for threshold in _THRESHOLDS],
-        answers=list(map(Answer, paths, labels, given, confidence.tolist(), right.tolist(), unknown.tolist())),
+        answers=list(
+            map(Answer, paths, labels, given, confidence.tolist(), right.tolist(), unknown.tolist(), strict=True)
+        ),
     )
 
 

@@ -30,7 +30,7 @@ class UnknownCheck:
     @classmethod
     def fit(
         cls, confidence: Floats | None, features: Sequence[Floats], training: Sequence[Floats], folds: Folds = None
-    ) -> "UnknownCheck":
+    ) -> UnknownCheck:
         """From validation photos' features and top probabilities (None if those say nothing), and training features."""
         known = _bank(training)
         # With few photos, the lowest confidence seen is no bound; below even odds is.
@@ -40,7 +40,7 @@ class UnknownCheck:
         weights /= weights.sum()
         return cls(known, weights.tolist(), _lower_bound(similarities @ weights, _REJECT_BY_SIMILARITY), min_confidence)
 
-    def carried_over(self, training: Sequence[Floats]) -> "UnknownCheck":
+    def carried_over(self, training: Sequence[Floats]) -> UnknownCheck:
         """The same thresholds, for a model that sees the training photos otherwise."""
         return replace(self, known=_bank(training))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import batched, chain
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from ..photos.preprocessing import Preprocessing
 from ..settings.fields import MachineSettings
 from ..speed.folding import fold_batchnorm
 from ..support.errors import named
-from ..support.parallel import batched, thread_map
+from ..support.parallel import thread_map
 from ..tasks.arrays import Floats
 from .outputs import middle_block, pooled, watched_modules, watching_features
 

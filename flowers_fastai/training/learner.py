@@ -45,7 +45,7 @@ from .pickling import CallWhenLoaded, portable
 
 _OWN_CALLBACKS = (TrainEvalCallback, Recorder, CastToTensor, KeepHistory)
 _LOCAL = {*PLACES, "device", "precision", "memory_gb", "cache_gb"}
-_caches: "WeakKeyDictionary[Any, PrefixCache]" = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Any, PrefixCache] = WeakKeyDictionary()
 
 
 class TransferLearner(Learner):

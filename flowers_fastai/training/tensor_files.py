@@ -24,5 +24,5 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
         with safetensors.safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
             return tensors, json.loads(file.metadata()["facts"])
-    except (safetensors.SafetensorError, FileNotFoundError, ValueError):
+    except safetensors.SafetensorError, FileNotFoundError, ValueError:
         raise FlowersError(f'"{path}" is missing or damaged.') from None

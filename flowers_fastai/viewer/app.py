@@ -93,7 +93,7 @@ def show_mistakes(run: Path) -> None:
         st.info("This model has not been scored, so its mistakes are not known.")
     elif not (pairs := core.get_top_confused_pairs(run)):
         st.info(f"No class was taken for another on the {scored.scores.images:,} {scored.split} photos.")
-    elif not any(list(map(widgets.confused_pair, pairs, core.get_pair_examples(run)))):
+    elif not any(list(map(widgets.confused_pair, pairs, core.get_pair_examples(run), strict=False))):
         st.info("The run's photos are no longer where they were, so there are no examples.")
 
 

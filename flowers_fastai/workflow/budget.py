@@ -65,7 +65,7 @@ class Budget:
             return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
         return seconds + self.counted(max(closing, estimate.test_and_export(last)))
 
-    def stop(self, stage: Stage, closing: float) -> "StopAt":
+    def stop(self, stage: Stage, closing: float) -> StopAt:
         """For a stage that begins now. A little grace saves a last epoch that is seconds from its end."""
         afterwards = self.cost(stage, closing) - self.seconds(stage)
         return StopAt(self.deadline - afterwards + _GRACE_SHARE * 60 * self.minutes)

@@ -107,5 +107,5 @@ def _update_pickles(folder: RunFolder) -> None:
         if file.exists() and not folder.manifest.checksum(file):
             try:
                 folder.manifest.write(file, pickling.portable(file.read_bytes()))
-            except (zipfile.BadZipFile, ValueError):
+            except zipfile.BadZipFile, ValueError:
                 say(f'"{file}" is damaged, and is left as it is.')

@@ -3,6 +3,7 @@
 import random
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from ..datasets.photo_set import Photo
 from ..features.ridge import ridge_inputs
 from ..settings.fields import Settings
 from ..support.errors import PhotoError
-from ..support.parallel import batched
 from ..support.terminal import tracking
 from ..tasks.arrays import Floats
 from ..training.extractor import Extractor
@@ -107,7 +107,7 @@ class Gallery:
             photo for photo in dict.fromkeys(photos) if photo not in self._features and photo not in self.unreadable
         ]
 
-    def _read(self, chunk: list[Path]) -> None:
+    def _read(self, chunk: tuple[Path, ...]) -> None:
         with self._lock:
             try:
                 self._extract(self._missing(chunk))

@@ -34,7 +34,7 @@ class Request:
     """The photos of the run that this one continues from."""
 
     @classmethod
-    def of(cls, data: "DataSource | None", base: Settings | str | Path | None, values: dict[str, Any]) -> "Request":
+    def of(cls, data: DataSource | None, base: Settings | str | Path | None, values: dict[str, Any]) -> Request:
         """`values` go over `base`, which may name a settings file."""
         began = take_start()
         if isinstance(data, str | os.PathLike):

@@ -29,13 +29,13 @@ class Stage:
     tries_mirror: bool = False
     rivals: tuple[Settings, ...] = ()
     """Other models, among which cross-validation chooses."""
-    cheaper: "Stage | None" = None
+    cheaper: Stage | None = None
     """What to do in its place, if time is short."""
-    leads_to: "Stage | None" = None
+    leads_to: Stage | None = None
     """A stage without which this one is not worth its time."""
     fewest_epochs: int | None = None
     """With time for fewer, it is skipped. By default, half of its recipe's."""
-    teacher: "Stage | None" = None
+    teacher: Stage | None = None
     unlabelled: int = 0
     """How many photos without labels it learns from, with its teacher's answers."""
     only_teaches: bool = False
@@ -49,7 +49,7 @@ class Stage:
         unlabelled = f", with {counted(self.unlabelled, 'unlabelled photo')}" if self.unlabelled else ""
         return (self.summary or str(self.recipe)) + unlabelled
 
-    def lasting(self, epochs: int) -> "Stage":
+    def lasting(self, epochs: int) -> Stage:
         """With that many epochs, and no more augmented views than pay off in them."""
         assert self.recipe
         return replace(

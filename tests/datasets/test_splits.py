@@ -245,7 +245,7 @@ def test_the_audit_and_the_notes_count_labels_and_not_their_combinations():
 def test_a_label_that_only_an_unreadable_photo_had_is_dropped_and_a_rare_one_is_noted(photos, monkeypatch):
     paths = [*sorted(photos.glob("*/*.jpg"))[:21], Path("gone.jpg")]
     labels = [("a",), ("a", "b")] * 10 + [("a", "rare"), ("a", "lost")]
-    found = replace(PhotoSet.of("set", list(map(Photo, paths, labels))), multi_label=True)
+    found = replace(PhotoSet.of("set", list(map(Photo, paths, labels, strict=True))), multi_label=True)
     monkeypatch.setattr("flowers_fastai.datasets.prepare.find_photos", lambda data, settings: found)
     result = prepare_photos("set", Settings())
     assert result.classes == ["a", "b", "rare"]

@@ -1,7 +1,5 @@
 """Turns a table of any format into rows of text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -174,5 +172,5 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
         results = [result for annotation in record["annotations"] for result in annotation["result"]]
         choices = [choice for result in results for choice in result["value"].get("choices", [])]
         return {**record["data"], "label": {"choices": choices} if choices else None}
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         return record

@@ -74,7 +74,7 @@ def _measure(first: Signatures, second: Signatures, warps: Floats) -> _Evidence:
     a, shared = warp(a, warps)
     (detail_a, richness_a), (detail_b, richness_b) = _fine_detail(a, shared), _fine_detail(b, shared)
     return _Evidence(
-        overlap=shared.mean(axis=(1, 2)),
+        overlap=shared.mean(axis=(1, 2), dtype=np.float32),
         detail=np.einsum("nki,nki->nk", detail_a, detail_b).min(axis=1),
         richness=np.minimum(richness_a, richness_b),
         stripes=np.minimum(_stripes(evened_a), _stripes(evened_b)),
