@@ -42,6 +42,7 @@ from .callbacks import KeepHistory, LossScaling, Recorder
 from .loss import loss_for
 from .optimizers import make_optimizer
 from .pickling import CallWhenLoaded, portable
+from .rates import spread, spreading
 
 _OWN_CALLBACKS = (TrainEvalCallback, Recorder, CastToTensor, KeepHistory)
 _LOCAL = {*PLACES, "device", "precision", "memory_gb", "cache_gb"}
@@ -55,6 +56,10 @@ class TransferLearner(Learner):
     """
 
     _scaler: Any = None
+    fit = spreading(Learner.fit, "lr")
+    fit_one_cycle = spreading(Learner.fit_one_cycle, "lr_max")
+    fit_flat_cos = spreading(Learner.fit_flat_cos, "lr")
+    fit_sgdr = spreading(Learner.fit_sgdr, "lr_max")
 
     def __init__(self, dls: DataLoaders, network: Network, settings: Settings, views: int = 0, **options: Any) -> None:
         release_unused_memory()
@@ -117,6 +122,10 @@ class TransferLearner(Learner):
         for layer in self.model.layers()[: first - 1]:
             for weight in layer.weights:
                 weight.requires_grad_(False)
+
+    def rates(self, lr: Any) -> Any:
+        """What a fit makes of `lr`: a slice becomes a rate for each group, spread over those that train."""
+        return spread(lr, self.splitter(self.model))
 
     def parameter_counts(self) -> dict[str, int]:
         """How many weights are "trainable", and how many "frozen"."""

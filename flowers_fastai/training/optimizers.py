@@ -1,22 +1,13 @@
-"""fastai optimisers that spread a slice over the groups that train, with a fused Adam."""
+"""fastai optimisers that leave frozen groups alone, with a fused Adam."""
 
 from typing import Any
 
-import numpy as np
 import torch
 from fastai import optimizer as fastai_optimizer
 from torch.optim.adam import adam
 
 
 class GroupOptimizer(fastai_optimizer.Optimizer):
-    def set_hyper(self, name: str, value: Any) -> None:
-        # fastai spreads a slice over frozen groups too, which would give layer3 4.6e-5.
-        if isinstance(value, slice) and value.start:
-            moving = [i for i, group in enumerate(self.param_lists) if any(p.requires_grad for p in group)]
-            rates = dict(zip(reversed(moving), np.geomspace(value.stop, value.start, len(moving)), strict=True))
-            value = [float(f"{rates.get(i, value.start):.12g}") for i in range(len(self.param_lists))]
-        super().set_hyper(name, value)
-
     def zero_grad(self) -> None:
         # A gradient of zeros would keep a parameter decaying after it is frozen again.
         for group in self.param_lists:
@@ -33,9 +24,10 @@ class TorchAdam(GroupOptimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
-        for group, hypers in zip(self.param_lists, self.hypers, strict=True):
+        for group in self.param_groups:
+            with_gradient = [p for p in group["params"] if p.grad is not None]
             for decays in (True, False):
-                moving = [p for p in group if p.grad is not None and self.state[p].get("do_wd", True) == decays]
+                moving = [p for p in with_gradient if self.state[p].get("do_wd", True) == decays]
                 if not moving:
                     continue
                 states = [self._state_of(parameter) for parameter in moving]
@@ -50,11 +42,11 @@ class TorchAdam(GroupOptimizer):
                     amsgrad=False,
                     maximize=False,
                     decoupled_weight_decay=self.decouple_wd,
-                    lr=float(hypers["lr"]),
-                    beta1=float(hypers["mom"]),
-                    beta2=hypers["sqr_mom"],
-                    eps=hypers["eps"],
-                    weight_decay=hypers["wd"] if decays else 0.0,
+                    lr=float(group["lr"]),
+                    beta1=float(group["mom"]),
+                    beta2=group["sqr_mom"],
+                    eps=group["eps"],
+                    weight_decay=group["wd"] if decays else 0.0,
                 )
 
     def _state_of(self, parameter: torch.Tensor) -> Any:
@@ -79,4 +71,4 @@ def make_optimizer(params: Any, lr: Any, name: str = "adamw", fused: bool = True
     plain = (
         fastai_optimizer.SGD(params, 0, mom=0.9) if name == "sgd" else fastai_optimizer.RMSProp(params, 0, sqr_mom=0.9)
     )
-    return GroupOptimizer(params, plain.cbs, **{**plain.hypers[0], "lr": lr})
+    return GroupOptimizer(params, plain.cbs, **{**fastai_optimizer.get_hypers(plain)[0], "lr": lr})

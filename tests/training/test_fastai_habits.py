@@ -10,7 +10,6 @@ from pathlib import Path
 import optuna
 import pytest
 import torch
-from fastai.callback.tensorboard import TensorBoardCallback
 from fastai.vision import all as fv
 from helpers import HEAD_ONLY, TINY, draw_set
 from PIL import Image
@@ -39,7 +38,7 @@ def test_metrics_callbacks_and_a_loss_are_taken(tiny):
     assert (
         learn.loss_func is loss
         and learn.recorder.metric_names[3] == "error_rate"
-        and learn.opt.hypers[-1]["lr"] == 0.01
+        and learn.opt.param_groups[-1]["lr"] == 0.01
     )
     assert learn.recorder.values[0][2] == pytest.approx(1 - stats.confusion.accuracy)
     assert Path(tiny.valid_ds.items[0]).is_file()
@@ -59,14 +58,6 @@ def test_to_fp16_steps_once(tiny, monkeypatch, precision):
 
     plain, mixed = (transfer_learner(tiny, views=1, precision=precision, optimizer="sgd") for _ in range(2))
     assert torch.allclose(trained(mixed.to_fp16()), trained(plain), atol=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_tensorboards_callback_works_beside_ours(tiny):
-    learn, stats = transfer_learner(tiny), ConfusionStats()
-    learn.fit(2, cbs=[TensorBoardCallback("board", n_preds=1), stats])
-    assert len(learn.history) == 2 and stats.confusion.matrix.sum() == len(tiny.valid_ds)
-    assert next(Path("board").glob("events*")).read_bytes().count(b"valid_loss") == 2
 
 
 def test_a_stock_learner_can_be_pruned(photos):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from fastai.optimizer import set_hyper
 from fastai.vision.all import (
     Callback,
     ClassificationInterpretation,
@@ -64,8 +65,29 @@ def test_a_slice_spreads_over_the_groups_that_train(dls):
     learn.freeze_to(-3)
     learn.export("resets_frozen_idx.pkl")
     learn.fit(1, slice(1e-5, 1e-3))
-    assert [hypers["lr"] for hypers in learn.opt.hypers][1:] == [1e-5, 1e-4, 1e-3]
+    assert [group["lr"] for group in learn.opt.param_groups][1:] == [1e-5, 1e-4, 1e-3]
     assert learn.opt.param_lists[1][0] is learn.model.layer3[0].conv1.weight
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda learn, lr: learn.fit_one_cycle(1, lr, div=1),
+        lambda learn, lr: learn.fit_one_cycle(1, lr_max=lr, div=1),
+        lambda learn, lr: learn.fit_flat_cos(1, lr),
+        lambda learn, lr: learn.fit_sgdr(1, 1, lr),
+        lambda learn, lr: (setattr(learn, "lr", lr), learn.fit_flat_cos(1)),
+    ],
+)
+def test_every_schedule_spreads_a_slice_alike(dls, fit):
+    def look(callback):
+        raise KeyboardInterrupt([group["lr"] for group in callback.opt.param_groups])
+
+    learn = transfer_learner(dls, cbs=Callback(after_pred=look))
+    learn.freeze_to(-3)
+    with pytest.raises(KeyboardInterrupt) as first_step:
+        fit(learn, slice(1e-5, 1e-3))
+    assert first_step.value.args[0][1:] == pytest.approx([1e-5, 1e-4, 1e-3])
 
 
 def test_unfreezing_by_layer_number(dls):
@@ -153,7 +175,7 @@ def test_fused_adam_is_torchs_adamw_even_when_the_layout_changes():
         make_optimizer([[ours.weight]], 0.1),
         torch.optim.AdamW([theirs.weight], 0.1, (0.9, 0.99), weight_decay=0.1),
     )
-    optimizers[0].set_hyper("wd", 0.1)
+    set_hyper(optimizers[0], "wd", 0.1)
     for _ in range(3):
         x = torch.randn(2, 4, 5, 5)
         for model, optimizer in zip((ours, theirs), optimizers, strict=True):
