@@ -1,9 +1,6 @@
 """Transfer learning on fastai: from labelled photos to a tested, calibrated, deployable classifier."""
 
-import warnings
-from contextlib import suppress
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -50,6 +47,7 @@ _HOMES = {
     "training.learner": ("TransferLearner", "_print_epoch"),
     "training.loss": ("BalancedBinaryCrossEntropy", "BalancedCrossEntropy"),
     "training.optimizers": ("make_optimizer",),
+    "training.stand_ins": ("_StoredList", "_StoredMethods", "_stored_type"),
     "training.transfer": ("transfer_learner",),
     "workflow.by_hand": ("finish_run", "has_stage", "load_stage", "save_stage", "search"),
     "workflow.labeller": ("Labeller",),
@@ -65,19 +63,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(_quietly_import(home), name)
+            return getattr(import_module(f".{home}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def _quietly_import(home: str) -> ModuleType:
-    """Importing fastai sets off a warning that no user can act on. catch_warnings would drop the libraries' filters."""
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
-    ours = warnings.filters[0]
-    try:
-        return import_module(f".{home}", __name__)
-    finally:
-        with suppress(ValueError):  # A nested call has removed it.
-            warnings.filters.remove(ours)  # type: ignore[attr-defined]
 
 
 def __dir__() -> list[str]:

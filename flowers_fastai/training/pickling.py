@@ -11,6 +11,9 @@ import struct
 import zipfile
 from collections.abc import Callable
 from pathlib import PureWindowsPath
+from typing import Any
+
+from .stand_ins import STAND_INS
 
 _PACKAGE = __name__.partition(".")[0]
 _OUR_MODULE = re.compile(rf"{_PACKAGE}(\.\w+)+")
@@ -43,18 +46,43 @@ def portable(saved: bytes) -> bytes:
 def _rewritten(pickled: bytes) -> bytes | None:
     steps, parts, changed = list(pickletools.genops(pickled)), [], False
     ends = [start for _, _, start in steps[1:]] + [len(pickled)]
+    names = _names_looked_up(steps)
     for (opcode, argument, start), end in zip(steps, ends, strict=True):
         part = original = pickled[start:end]
         if opcode.name == "FRAME":  # Frames state their length, and are optional.
             continue
-        if opcode.name == "GLOBAL":
-            module, name = str(argument).split(" ")
+        if stand_in := STAND_INS.get(names.get(start, ("", ""))):
+            unused_names = 2 * pickle.POP if opcode.name == "STACK_GLOBAL" else b""
+            part = unused_names + pickle.GLOBAL + f"{_PACKAGE}\n{stand_in}\n".encode()
+        elif opcode.name == "GLOBAL":
+            module, name = names[start]
             part = pickle.GLOBAL + f"{_neutral(module)}\n{name}\n".encode()
         elif opcode.name.endswith("UNICODE") and (text := _neutral(str(argument))) != argument:
             part = pickle.BINUNICODE + struct.pack("<I", len(encoded := text.encode(errors="surrogatepass"))) + encoded
         changed |= part != original
         parts.append(part)
     return b"".join(parts) if changed else None
+
+
+def _names_looked_up(steps: list[tuple[pickletools.OpcodeInfo, Any, int | None]]) -> dict[int | None, tuple[str, str]]:
+    """For each place where the pickle asks for a class or a function, its module and its name."""
+    names: dict[int | None, tuple[str, str]] = {}
+    memo: dict[int, Any] = {}
+    below = top = None  # The last two values pushed, as far as they are text.
+    for opcode, argument, start in steps:
+        match opcode.name:
+            case "FRAME":
+                pass
+            case "MEMOIZE" | "BINPUT" | "LONG_BINPUT":
+                memo[len(memo) if argument is None else argument] = top
+            case "BINGET" | "LONG_BINGET":
+                below, top = top, memo[argument]
+            case "GLOBAL" | "STACK_GLOBAL":
+                module, name = argument.split(" ") if argument else (below, top)
+                names[start], top = (str(module), str(name)), None
+            case _:
+                below, top = top, argument
+    return names
 
 
 def _neutral(text: str) -> str:
