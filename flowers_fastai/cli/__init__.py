@@ -1,7 +1,6 @@
 """The `flowers` program. Exit status: 0 done, 1 some input failed, 2 a wrong call."""
 
 import sys
-import warnings
 
 from ..support.errors import FlowersError, UsageError, plain_out_of_memory
 from .commands import app
@@ -11,7 +10,6 @@ def main() -> None:
     """Runs a command, and gives each expected error as one line."""
     # What is piped or redirected is UTF-8, whatever the system's code page.
     sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # Importing fastai sets this off.
     try:
         with plain_out_of_memory():
             app(prog_name="flowers")

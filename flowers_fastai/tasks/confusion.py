@@ -77,7 +77,7 @@ class Confusion:
         from sklearn.metrics import precision_recall_fscore_support
 
         columns = precision_recall_fscore_support(
-            csr_array(self.targets), csr_array(self.answers), zero_division=np.nan
+            csr_array(self.targets), csr_array(self.answers), average=None, zero_division=np.nan
         )
         return [
             ClassScore(
