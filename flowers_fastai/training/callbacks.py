@@ -58,7 +58,7 @@ class ValidationPass(Callback):
         self._batches = []
 
     def after_batch(self) -> None:
-        # TensorBoardCallback runs a batch of its own after the pass.
+        # A callback may run a batch of its own after the pass.
         if self._batches is not None and self.yb and not self.training:
             self._batches.append((self.pred.detach().as_subclass(torch.Tensor), self.yb[0].as_subclass(torch.Tensor)))
 

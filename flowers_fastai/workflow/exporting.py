@@ -102,10 +102,11 @@ def _exported(folder: RunFolder, name: str) -> bytes:
 
 
 def _update_pickles(folder: RunFolder) -> None:
-    """Those of format 1 name modules that have moved, so fastai's `load_learner` could not open them."""
+    """Older ones name modules that have moved or changed, so fastai's `load_learner` could not open them."""
     for file in map(folder.learner, folder.metrics.models):
-        if file.exists() and not folder.manifest.checksum(file):
+        if folder.manifest.is_intact(file):
             try:
-                folder.manifest.write(file, pickling.portable(file.read_bytes()))
+                if (updated := pickling.portable(saved := file.read_bytes())) != saved:
+                    folder.manifest.write(file, updated)
             except zipfile.BadZipFile, ValueError:
                 say(f'"{file}" is damaged, and is left as it is.')
