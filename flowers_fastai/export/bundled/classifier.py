@@ -1,4 +1,4 @@
-"""Answers photos with the model in this folder. It needs only what requirements.txt lists.
+"""Answers photos with the model in this folder. It needs only Python 3.14 and what requirements.txt lists.
 
     from classifier import Classifier
 
