@@ -79,12 +79,14 @@ def _zip_members(archive: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as zipped:
         for entry in zipped.infolist():
             name = entry.filename
+            if name.endswith(("/", "\\")):
+                continue  # A folder's own entry is not needed, and Python's zipfile may name it in cp437.
             if not entry.flag_bits & _UTF8_FLAG and not name.isascii():
                 # macOS writes UTF-8 without setting the flag, and zipfile has then decoded it as cp437.
                 name = entry.orig_filename.encode("cp437").decode()
             if stat.S_ISLNK(entry.external_attr >> 16):
                 yield _Member(name, 0, None)
-            elif not name.endswith(("/", "\\")):
+            else:
                 yield _Member(name, entry.file_size, partial(zipped.open, entry))
 
 

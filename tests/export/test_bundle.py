@@ -94,7 +94,7 @@ def test_the_python_script_names_what_it_cannot_read_and_goes_on(site, bare_pyth
 
 
 def test_the_python_file_defines_each_name_that_it_uses_once_and_requires_three_libraries(site):
-    ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F"]
+    ruff = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--target-version=py314", "--select=F"]
     subprocess.run([*ruff, site / "one/classifier.py"], check=True)
     names = re.findall(r"^(?:def |class )?(\w+)(?: = |\(|:)", (site / "one/classifier.py").read_text(), re.M)
     assert len(names) == len(set(names))
