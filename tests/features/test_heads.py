@@ -18,7 +18,7 @@ def test_a_head_is_scikit_learns_logistic_regression():
     (features, targets), task = clusters(300, 0.7), OneLabel("abc")
     scaled = features - features.mean(axis=0)
     scaled /= np.sqrt((scaled**2).sum(axis=1).mean())
-    theirs = LogisticRegression(alpha=1 / (10 * len(scaled))).fit(scaled, targets.argmax(axis=1)).predict_proba(scaled)
+    theirs = LogisticRegression(alpha=0.1).fit(scaled, targets.argmax(axis=1)).predict_proba(scaled)
     assert task.activate(solve_head(task, features, targets, 0.1).logits(features)) == pytest.approx(theirs, abs=0.02)
 
 

@@ -31,6 +31,8 @@ def type_label(card, label):
     card.page.keyboard.press("Enter")
     wait_for(lambda: saved().get(name) == label, 60)
     expect(card.locator(".state.saved")).to_be_visible()
+    # Until Streamlit has drawn the whole page, old cards stand among the new ones.
+    expect(card.page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
 def test_from_no_labels_to_accepted_guesses(photos, viewing):
