@@ -55,7 +55,7 @@ def _forwarding(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _refuse(*arguments: Any, **options: Any) -> NoReturn:
-    from flowers_fastai import FlowersError  # It runs with the globals of the function that it stands for.
+    from flowers_fastai.support.errors import FlowersError  # It runs with the globals of the function it stands for.
 
     raise FlowersError(
         "This Learner uses a function of your own that another release of Python saved, so it cannot run here. "
