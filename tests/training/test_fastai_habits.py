@@ -85,7 +85,7 @@ def test_a_pickle_names_only_the_top_level_and_no_path(tiny, photos, backbone):
     with zipfile.ZipFile("m.pkl") as archive:
         pickled = archive.read(next(name for name in archive.namelist() if name.endswith("data.pkl")))
     texts = [argument for _, argument, _ in pickletools.genops(pickled) if isinstance(argument, str)]
-    assert {text for text in texts if "flowers_fastai" in text} == {"flowers_fastai"}
+    assert {text.split()[0] for text in texts if "flowers_fastai" in text} == {"flowers_fastai"}
     for path in ("site-packages", sys.prefix, str(Path(flowers_fastai.__file__).parent), str(photos)):
         assert path.encode() not in Path("m.pkl").read_bytes()
     assert fv.load_learner("m.pkl").predict(photos / "aster/0.jpg")[0] == learn.predict(photos / "aster/0.jpg")[0]
