@@ -36,7 +36,7 @@ def test_scores_are_scikit_learns(pairs):
     assert confusion.mean_class_accuracy == pytest.approx(metrics.balanced_accuracy_score(true, predicted))
     matrix = metrics.confusion_matrix(true, predicted, labels=range(5))
     assert np.array_equal(confusion.matrix, matrix)
-    expected = metrics.precision_recall_fscore_support(true, predicted, labels=range(5), zero_division=0)
+    expected = metrics.precision_recall_fscore_support(true, predicted, labels=range(5), average=None, zero_division=0)
     for row, *values in zip(confusion.per_class(), *expected, strict=True):
         assert [row.precision or 0, row.recall or 0, row.f1 or 0, row.images] == pytest.approx(values)
     mistakes = sorted((n for n in matrix[~np.eye(5, dtype=bool)] if n), reverse=True)
