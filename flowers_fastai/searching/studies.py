@@ -170,7 +170,7 @@ def _attempt(objective: Objective, trial: optuna.Trial) -> tuple[float | None, T
 def counted_trials(study: optuna.Study) -> list[FrozenTrial]:
     """All but those that were run again after their worker died."""
     trials = study.get_trials(deepcopy=False)
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+    with _quiet_optuna():
         redone = {number for trial in trials for number in RetryHeartbeatStaleTrialCallback.retry_history(trial)}
     return [trial for trial in trials if trial.number not in redone]
 
