@@ -60,6 +60,13 @@ def test_to_fp16_steps_once(tiny, monkeypatch, precision):
     assert torch.allclose(trained(mixed.to_fp16()), trained(plain), atol=1e-4)
 
 
+def test_a_callback_may_run_a_batch_of_its_own_after_validation(tiny):
+    learn, stats = transfer_learner(tiny), ConfusionStats()
+    extra = fv.Callback(after_epoch=lambda callback: callback.learn.one_batch(0, tiny.valid.one_batch()))
+    learn.fit(2, cbs=[extra, stats])
+    assert len(learn.history) == 2 and stats.confusion.matrix.sum() == len(tiny.valid_ds)
+
+
 def test_a_stock_learner_can_be_pruned(photos):
     dls = block().dataloaders(photos, bs=8, num_workers=0)
     learn, study = fv.vision_learner(dls, "test_resnet", pretrained=False, metrics=fv.accuracy), optuna.create_study()
