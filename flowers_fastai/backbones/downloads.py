@@ -11,6 +11,9 @@ from huggingface_hub import constants, errors
 from ..support.errors import FlowersError
 from ..support.scopes import overriding
 
+_LONGEST_WAIT_SECONDS = 24 * 24 * 3600
+"""The HTTP client overflows on a longer one, such as a user sets to mean "for ever"."""
+
 
 class DownloadError(FlowersError):
     """The hub could not be reached, or refused."""
@@ -25,8 +28,11 @@ def download(repository: str, names: Sequence[str], way_out: str) -> Path:
                 cached := huggingface_hub.try_to_load_from_cache(repo_id, name, revision=revision or None), str
             ):
                 return Path(cached)
-        # The client would report on its transfers, and on the programs around it.
-        with overriding(constants, "HF_HUB_DISABLE_TELEMETRY", True):
+        with (
+            # The client would report on its transfers, and on the programs around it.
+            overriding(constants, "HF_HUB_DISABLE_TELEMETRY", True),
+            overriding(constants, "HF_HUB_ETAG_TIMEOUT", min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)),
+        ):
             return _first_present(repo_id, revision or None, names)
     except Exception as error:  # The HTTP client's errors share no base class with the hub's.
         raise DownloadError(f"{names[0]} of {repository} could not be downloaded: {_cause(error)}. {way_out}") from None
