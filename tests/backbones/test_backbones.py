@@ -171,8 +171,9 @@ def test_a_failed_download_gives_its_cause_and_reports_nothing(monkeypatch, stat
 
     with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        local = partial(huggingface_hub.hf_hub_download, endpoint=f"http://127.0.0.1:{server.server_port}", token=False)
+        local = partial(huggingface_hub.hf_hub_download, endpoint=f"http://localhost:{server.server_port}", token=False)
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", local)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10**9)  # Too long for the HTTP client.
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
         with pytest.raises(FlowersError, match=cause):
             download("someone/model", ["model.safetensors"], "")
