@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from timm.layers.attention import Attention
 from timm.models.vision_transformer import Block, VisionTransformer, global_pool_nlc
 from torch import Tensor, nn
@@ -52,11 +53,29 @@ class ClassTokenBlock(Block):
 
     def forward(self, x: Tensor, *_: Any, **__: Any) -> Tensor:
         attention: Any = self.attn
-        heads, size = attention.num_heads, attention.head_dim
-        query, key, value = attention.qkv(self.norm1(x)).unflatten(2, (3, heads, size)).permute(2, 0, 3, 1, 4).unbind(0)
-        attended = nn.functional.scaled_dot_product_attention(query[:, :, :1], key, value)
-        token: Tensor = x[:, :1] + self.ls1(attention.proj(attended.transpose(1, 2).flatten(2)))
+        qkv = attention.qkv
+        # An export keeps the plain layer, which can be quantised. A hook or an adapter on it has to be called.
+        may_regroup = self.training and type(qkv) is nn.Linear and qkv.bias is not None and not qkv._forward_hooks
+        attended = (_attend_regrouped if may_regroup else _attend)(attention, self.norm1(x))
+        token: Tensor = x[:, :1] + self.ls1(attention.proj(attended.flatten(1)[:, None]))
         return token + self.ls2(self.mlp(self.norm2(token)))  # type: ignore[no-any-return]
+
+
+def _attend(attention: Any, tokens: Tensor) -> Tensor:
+    heads, size = attention.num_heads, attention.head_dim
+    query, key, value = attention.qkv(tokens).unflatten(2, (3, heads, size)).permute(2, 0, 3, 1, 4).unbind(0)
+    return nn.functional.scaled_dot_product_attention(query[:, :, :1], key, value)
+
+
+def _attend_regrouped(attention: Any, tokens: Tensor) -> Tensor:
+    """The same with a tenth of the arithmetic: the one query, and the tokens' mean, pass through the weights."""
+    to_query, to_key, to_value = attention.qkv.weight.unflatten(0, (3, attention.num_heads, -1))
+    # The keys' bias adds the same to every score, which the softmax ignores.
+    query_bias, _, value_bias = attention.qkv.bias.unflatten(0, (3, attention.num_heads, -1))
+    query = (torch.einsum("nd,hsd->nhs", tokens[:, 0], to_query) + query_bias) * attention.scale
+    shares = (torch.einsum("nhs,hsd->nhd", query, to_key) @ tokens.mT).softmax(dim=-1)
+    attended: Tensor = torch.einsum("nhd,hsd->nhs", shares @ tokens, to_value) + value_bias
+    return attended
 
 
 def _last_block(model: Any) -> nn.Module:

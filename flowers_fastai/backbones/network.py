@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..settings.fields import GROUPS
 from ..support.errors import UsageError
 from ..tasks.calibration import Calibration
-from .families import Parts
+from .families import ClassTokenBlock, Parts
 
 
 class Layer(NamedTuple):
@@ -99,6 +99,12 @@ class Network(nn.Module):
                 f"and the layers 1 to {count - 1}. `flowers layers` lists them."
             )
         return int(place) % count
+
+    @property
+    def last_block_layer(self) -> int:
+        """The number of the first layer in a transformer's `ClassTokenBlock`."""
+        block = next(block for block in self.sequence if isinstance(block, ClassTokenBlock))
+        return next(layer.number for layer in self.layers() if layer.module in set(block.modules()))
 
     def cut(self, first_layer: int | None = None) -> int:
         """How many blocks lie before the first trainable weight, or before the given layer."""

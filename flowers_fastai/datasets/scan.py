@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median_low
+from statistics import fmean, median_low
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from .groups import Pair, equal_pairs
 from .photo_set import Photo, PhotoSet, printable
 from .similar.duplicates import similar_pairs
 from .similar.signatures import SIGNATURE, Signatures, read_signature
+
+_SAMPLE = 25
+_OBLONG = 1.1
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,14 @@ def scan(found: PhotoSet, store: PixelStore) -> Scan:
     return Scan(readable, signatures, copies, similar)
 
 
-def typical_side(photos: PhotoSet, up_to: int = 256) -> int:
-    """The median short side of a few photos. Past `up_to` it is rough, since large photos are decoded smaller."""
-    sample = photos.photos[:: max(1, len(photos.photos) // 9)][:9]
-    return median_low(thread_map(lambda photo: min(open_photo(photo.path, at_least=up_to).size), sample))
+def typical_shape(photos: PhotoSet, up_to: int = 256) -> tuple[int, float]:
+    """Of a few photos: the median short side, and the share that is not about square.
+
+    Past `up_to` the side is rough, since large photos are decoded smaller.
+    """
+    sample = photos.photos[:: max(1, len(photos.photos) // _SAMPLE)][:_SAMPLE]
+    sizes = list(thread_map(lambda photo: sorted(open_photo(photo.path, at_least=up_to).size), sample))
+    return median_low(short for short, _ in sizes), fmean(long > _OBLONG * short for short, long in sizes)
 
 
 def _labels(photos: list[Photo]) -> set[str]:

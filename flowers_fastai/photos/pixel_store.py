@@ -72,9 +72,17 @@ class PixelStore:
                 return pixels
         return None
 
+    def has(self, path: Path, form: str) -> bool:
+        """Without reading the entry, which may yet prove damaged."""
+        return self._entry(_key(path, form)).exists()
+
+    def has_room(self, size: int) -> bool:
+        """For that many more bytes."""
+        return self._room > size
+
     def put(self, path: Path, form: str, pixels: Pixels) -> None:
         """Stores what `find` did not find, if there is room and the file has not changed since."""
-        if self._asked.pop((path, form), None) == (key := _key(path, form)) and self._room > pixels.nbytes:
+        if self._asked.pop((path, form), None) == (key := _key(path, form)) and self.has_room(pixels.nbytes):
             self._room -= pixels.nbytes
             header = PIXELS_HEADER.pack(_checksum(key, pixels), *pixels.shape[:2])
             with suppress(OSError):

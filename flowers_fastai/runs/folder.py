@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..datasets.photo_set import SPLITS, PhotoSet
-from ..datasets.scan import typical_side
+from ..datasets.scan import typical_shape
 from ..datasets.seen import SeenPhotos
 from ..photos.pixel_store import PixelStore
 from ..settings.checking import make_settings
@@ -144,10 +144,12 @@ class RunFolder:
         self.write_settings(settings)
         self.write_photos(photos)
         self.manifest.write(self.seen_file, seen.to_bytes())
+        short_side, oblong_share = typical_shape(photos)
         data = DataRecord(
             name=photos.name, fingerprint=photos.fingerprint(), unreadable=photos.unreadable, notes=photos.notes,
             counts={split: photos.counts(split) for split in SPLITS}, reading=photos.reading, caveat=photos.caveat,
-            short_side=typical_side(photos), folds=len(set(photos.folds)) or None, chosen_as_hard=photos.chosen_as_hard,
+            short_side=short_side, oblong_share=oblong_share,
+            folds=len(set(photos.folds)) or None, chosen_as_hard=photos.chosen_as_hard,
             photos={split: len(photos.split(split)) for split in SPLITS}, unlabelled=len(photos.unlabelled),
         )  # fmt: skip
         metrics = Metrics(

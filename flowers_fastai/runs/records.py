@@ -21,17 +21,20 @@ FEATURE_EXTRACT, FINETUNED, SEARCH, BEST_OPTUNA, REFIT = (
     "refit",
 )
 SMALL_HEAD, WHOLE_HEAD, DEEPER, LARGE_HEAD = "small_head", "whole_head", "finetuned_deeper", "large_head"
+SMALL_LAST_BLOCK, LAST_BLOCK = "small_last_block", "last_block"
 STUDENT_HEAD, STUDENT, LONGER_STUDENT = "student_head", "student", "student_longer"
 BY_HAND_STAGES = (FEATURE_EXTRACT, FINETUNED, BEST_OPTUNA)
 STUDENT_STAGES = (STUDENT_HEAD, STUDENT, LONGER_STUDENT)
 STAGES = (
-    STUDENT_HEAD, SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT, FINETUNED, DEEPER, LARGE_HEAD, STUDENT, LONGER_STUDENT,
-    BEST_OPTUNA,
+    STUDENT_HEAD, SMALL_HEAD, SMALL_LAST_BLOCK, WHOLE_HEAD, FEATURE_EXTRACT, LAST_BLOCK, FINETUNED, DEEPER, LARGE_HEAD,
+    STUDENT, LONGER_STUDENT, BEST_OPTUNA,
 )  # fmt: skip
 """Those that validation chooses among, in their order."""
 NO_TIME = "there was no time for it"
 TITLES = {
     SMALL_HEAD: "First head",
+    SMALL_LAST_BLOCK: "First tuning",
+    LAST_BLOCK: "Tuning the last block",
     WHOLE_HEAD: "Head on whole photos",
     DEEPER: "Deeper fine-tuning",
     LARGE_HEAD: "Head on a larger backbone",
@@ -148,6 +151,8 @@ class DataRecord(BaseModel):
     unlabelled: int = 0
     short_side: int | None = None
     """Of a typical photo, in pixels."""
+    oblong_share: float = 1.0
+    """Of a sample of the photos, those that a centre crop would visibly cut."""
     folds: int | None = None
     """For a run that is cross-validated, and has no validation or test split."""
 

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -52,24 +52,28 @@ class Pipeline(nn.Module):
 
 
 class _Backbone(Pipeline):
-    """The features alone. It needs no hooks, so two threads may call it at once."""
+    """The features alone, or with `stop` what enters that block. It needs no hooks, so two threads may call it."""
 
     network: Network
 
-    def __init__(self, network: Network, resampling: Tensor | None) -> None:
+    def __init__(self, network: Network, resampling: Tensor | None, stop: int | None) -> None:
         super().__init__(network, resampling)
-        self._middle = middle_block(network)
+        self._middle, self._stop = middle_block(network), stop
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         if not self._middle:
             return (pooled(self.network.run_blocks(self.resized(pixels))),)
         middle = self.network.run_blocks(self.resized(pixels), 0, self._middle)
         early = pooled(middle)  # Before a block changes it in place.
-        return pooled(self.network.run_blocks(middle, self._middle)), early
+        last = self.network.run_blocks(middle, self._middle, self._stop)
+        return last.flatten(1).float() if self._stop else pooled(last), early
 
 
 class Extractor:
     """With `stored`, features are read from disk where an earlier pass has left them."""
+
+    _stop: int | None = None
+    _kind: type[np.floating] = np.float32
 
     def __init__(
         self,
@@ -83,33 +87,40 @@ class Extractor:
         self._device = pick_device(machine.device)
         self._precision = pick_precision(self._device, machine.precision, machine.accelerate)
         self._layout = fast_layout(self._device) if machine.accelerate else torch.contiguous_format
-        self._store = FeatureStore(self._form(), machine.cache_gb) if stored and machine.accelerate else None
+        self._size = _CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH
+        is_stored = stored and machine.accelerate
+        self._store = FeatureStore(self._form(), machine.cache_gb, self._kind) if is_stored else None
 
     def features(self, photos: Sequence[Photo], on_batch: Progress = None, mirrored: bool = False) -> list[Floats]:
         """For each depth that `watching_features` gives, a row for each photo. The first is what the head sees."""
+        depths = np.split(self.rows(photos, on_batch, mirrored), [self._network.fc.in_features], axis=1)
+        return [depth for depth in depths if depth.size]
+
+    def rows(self, photos: Sequence[Photo], on_batch: Progress = None, mirrored: bool = False) -> Floats:
+        """For each photo, its depths end to end."""
         store = None if mirrored else self._store
         rows = {i: row for i, photo in enumerate(photos) if store and (row := named(store.get, photo.path)) is not None}
         missing = [i for i in range(len(photos)) if i not in rows]
-        size = _CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH
-        with keeping_freed_memory() if self._machine.accelerate else nullcontext():
+        with keeping_freed_memory() if self._machine.accelerate and missing else nullcontext():
             # Decoding takes turns with the model, whose threads would wait for each other on busy cores.
-            for number, chunk in enumerate(batched(missing, 16 * size), 1):
-                crops = list(thread_map(lambda i: named(self._how.crop, photos[i].path), chunk))
-                compute = partial(self._compute, self._backbone, size=size, mirrored=mirrored)
-                computed = chain.from_iterable(map_in_streams(compute, batched(crops, size), self._device))
-                for i, row in zip(chunk, computed, strict=True):
-                    rows[i] = row
+            for number, chunk in enumerate(batched(missing, 16 * self._size), 1):
+                for i, row in zip(chunk, self._fresh_rows([photos[i] for i in chunk], mirrored), strict=True):
+                    rows[i] = row.astype(self._kind, copy=False)
                     if store:
                         store.put(photos[i].path, row)
                 heap_watch.after_batch()
                 if on_batch:
-                    on_batch(min(1.0, number * 16 * size / len(missing)))
-        depths = np.split(np.stack([rows[i] for i in range(len(photos))]), [self._network.fc.in_features], axis=1)
-        return [depth for depth in depths if depth.size]
+                    on_batch(min(1.0, number * 16 * self._size / len(missing)))
+        return np.stack([rows[i] for i in range(len(photos))])
 
     def count_missing(self, photos: Sequence[Photo]) -> int:
         """How many of the photos would have to be computed."""
-        return sum(not self._store or named(self._store.get, photo.path) is None for photo in photos)
+        return sum(not self._store or not named(self._store.has, photo.path) for photo in photos)
+
+    def _fresh_rows(self, photos: list[Photo], mirrored: bool) -> Iterable[Floats]:
+        crops = list(thread_map(lambda photo: named(self._how.crop, photo.path), photos))
+        compute = partial(self._compute, self._backbone, size=self._size, mirrored=mirrored)
+        return chain.from_iterable(map_in_streams(compute, batched(crops, self._size), self._device))
 
     @torch.no_grad()
     def _compute(self, backbone: nn.Module, crops: list[Pixels], size: int, mirrored: bool) -> Floats:
@@ -122,7 +133,7 @@ class Extractor:
 
     @cached_property
     def _backbone(self) -> nn.Module:
-        backbone = _Backbone(copy.deepcopy(self._network), self._resampling).cpu().eval()
+        backbone = _Backbone(copy.deepcopy(self._network), self._resampling, self._stop).cpu().eval()
         if self._machine.accelerate:
             sample = torch.randn(1, 3, self._how.size, self._how.size, generator=torch.Generator().manual_seed(0))
             backbone = fold_batchnorm(backbone, sample)
@@ -130,9 +141,8 @@ class Extractor:
 
     def _form(self) -> str:
         digest = hashlib.sha256()
-        for name, tensor in self._network.state_dict().items():
-            if not name.startswith("fc."):
-                digest.update(tensor.cpu().contiguous().numpy().data)
+        for tensor in nn.Sequential(*self._network.sequence[: self._stop]).state_dict().values():
+            digest.update(tensor.cpu().contiguous().numpy().data)
         # Statistics that were read off a loader have been through float32.
         how = replace(self._how, **{name: np.float32(getattr(self._how, name)) for name in ("mean", "std")})  # type: ignore[arg-type]
         return f"{digest.hexdigest()} {how} {self._precision} {self._device.type}"

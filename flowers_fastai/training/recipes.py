@@ -18,6 +18,7 @@ from .checkpoints import Checkpoint
 from .learner import TransferLearner
 
 _HEAD_VIEWS = 2  # Each costs a pass through the whole backbone, and a linear head gains little from more.
+_LAST_BLOCK_EPOCHS, _LAST_BLOCK_RATE = 6, 3e-4
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ def fine_tuning(settings: Experiment, network: Network) -> Recipe:
         settings.dropout,
         settings.head_keep,
     )
+
+
+def last_block(settings: Experiment, network: Network) -> Recipe:
+    """A transformer's last block alone. With nothing after it to upset, it bears a higher rate than two blocks do."""
+    rates = _rates(_LAST_BLOCK_RATE, settings.finetune_lr)
+    return Recipe(_LAST_BLOCK_EPOCHS, network.last_block_layer, rates, "one_cycle", 0, 0.0, settings.head_keep)
 
 
 def from_trial(settings: Experiment, params: Mapping[str, Any], retrain: bool = False) -> Recipe:

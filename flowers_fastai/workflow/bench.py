@@ -12,6 +12,7 @@ from ..settings.fields import Settings
 from ..support.errors import FlowersError
 from ..training.extractor import Extractor
 from ..training.learner import TransferLearner, drop_prefix_cache
+from ..training.tokens import TokenExtractor, TokenLearner
 from .estimate import Estimate
 from .saved_models import inherit, run_to_inherit
 
@@ -40,12 +41,24 @@ class Bench:
         return Extractor(self.network, self.preprocessing, self.settings, stored=True)
 
     @cached_property
-    def estimate(self) -> Estimate:
-        return Estimate(self.network, self.settings, self.photos, lambda photos: self.extractor.count_missing(photos))
+    def token_extractor(self) -> TokenExtractor:
+        """The same features, with the tokens kept on the way."""
+        return TokenExtractor(self.network, self.preprocessing, self.settings)
 
-    def learner(self, dls: PhotoLoaders | None = None) -> TransferLearner:
+    @cached_property
+    def estimate(self) -> Estimate:
+        return Estimate(
+            self.network, self.settings, self.photos, lambda: self.extractor, lambda: self.token_extractor.tokens
+        )
+
+    def learner(self, dls: PhotoLoaders | None = None, by_tokens: bool = False) -> TransferLearner:
         """On a copy of the network."""
-        return TransferLearner(self.dls if dls is None else dls, copy.deepcopy(self.network), self.settings)
+        parts = self.dls if dls is None else dls, copy.deepcopy(self.network), self.settings
+        if not by_tokens:
+            return TransferLearner(*parts)
+        learn = TokenLearner(*parts)
+        learn.tokens = self.token_extractor.tokens
+        return learn
 
     def free_activations(self) -> None:
         if "dls" in vars(self):

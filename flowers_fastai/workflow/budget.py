@@ -58,12 +58,10 @@ class Budget:
 
     def cost(self, stage: Stage, closing: float) -> float:
         """The seconds from now to the command's end, if the stage is the last, or is followed only by its student."""
-        estimate, seconds, last = self.estimate_for(stage), self.seconds(stage), stage.leads_to or stage
-        if stage.leads_to:
-            seconds += estimate.seconds(stage.leads_to.lasting(_FEWEST_EPOCHS))
+        estimate, seconds = self.estimate_for(stage), self.seconds(stage)
         if stage.only_teaches:
-            return seconds + estimate.teaching(last) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
-        return seconds + self.counted(max(closing, estimate.test_and_export(last)))
+            return seconds + estimate.teaching(stage) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
+        return seconds + self.counted(max(closing, estimate.test_and_export(stage)))
 
     def stop(self, stage: Stage, closing: float) -> StopAt:
         """For a stage that begins now. A little grace saves a last epoch that is seconds from its end."""

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
@@ -10,17 +10,20 @@ import torch
 
 from ..backbones.catalogue import preprocessing_for
 from ..backbones.network import Network
-from ..datasets.photo_set import SPLITS, Photo, PhotoSet
+from ..datasets.photo_set import SPLITS, PhotoSet
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
 from ..hardware.memory import keeping_freed_memory
 from ..settings.fields import Settings
 from ..support.errors import named
 from ..support.parallel import THREADS
+from ..training.extractor import Extractor
+from ..training.tokens import Tokens
 from .steps import Search, Stage, Step
 
 _PHOTOS = 8
 _TRAINING_COST = 3.2  # A forward pass, two for the gradients, and the update.
 _STUDENT_COST = 2.6  # Its depthwise convolutions stay frozen.
+_LAST_BLOCK_COST = 1.5  # In training it makes no keys and values.
 _TYPICAL_TRIAL_SHARE = 0.45  # Many are pruned, and half train layer4 alone.
 EXPORT_SECONDS = 10
 _EPOCH_SECONDS, _SAVING_SECONDS = 0.2, 3
@@ -31,12 +34,17 @@ _FOLDED_SOLVINGS = 20
 
 
 class Estimate:
-    """Times each block of the network once, and works out the rest. `count_missing` counts features not on disk."""
+    """Times each block of the network once, and works out the rest. The extractors know what is on disk already."""
 
     def __init__(
-        self, network: Network, settings: Settings, photos: PhotoSet, count_missing: Callable[[Sequence[Photo]], int]
+        self,
+        network: Network,
+        settings: Settings,
+        photos: PhotoSet,
+        features: Callable[[], Extractor],
+        tokens: Callable[[], Tokens],
     ) -> None:
-        self._network, self._is_cached, self._count_missing = network, settings.accelerate, count_missing
+        self._network, self._is_cached, self._features, self._tokens = network, settings.accelerate, features, tokens
         self._photos, self._train, self._valid, self._test = photos, *(photos.split(split) for split in SPLITS)
         how, began = preprocessing_for(settings), time.perf_counter()
         for photo in (sample := self._train[:: max(1, len(self._train) // _PHOTOS)][:_PHOTOS]):
@@ -51,10 +59,14 @@ class Estimate:
         if not step.recipe:
             size = len(self._train) * self._network.fc.weight.numel() * (_FOLDED_SOLVINGS if self._photos.folds else 1)
             tested = self._test if step.repeats and step.settings.refit_all else []
-            passes = self._count_missing(self._train + self._valid + tested) + step.tries_mirror * len(self._valid)
+            photos = self._train + self._valid + tested
+            passes = self._features().count_missing(photos) + step.tries_mirror * len(self._valid)
+            if step.by_tokens:
+                passes = min(passes, self._tokens().count_missing(photos) + step.tries_mirror * len(self._valid))
             return _SAVING_SECONDS + (1 + len(step.rivals)) * (passes * self._until[-1] + size * _SOLVING_SECONDS)
         # Calibration looks at training photos, whose frozen part an earlier stage may have left in the cache.
-        known = 0 if self._finds_cache(step) else min(step.known_photos, len(self._train))
+        is_cached = self._finds_cache(step) or (step.by_tokens and not step.repeats)
+        known = 0 if is_cached else min(step.known_photos, len(self._train))
         return sum(self._epochs(step)) + known * self._until[-1] + _SAVING_SECONDS
 
     def test_and_export(self, stage: Stage | None = None) -> float:
@@ -62,12 +74,12 @@ class Estimate:
         if self._is_limited:  # The file itself is compared with its original, validated and tested.
             photos = _COMPARED_PHOTOS + len(self._valid) + len(self._test)
             return min(photos, 4 * len(self._photos.photos)) * _INT8_COST * self.photo_seconds + EXPORT_SECONDS
-        photos = self._count_missing(self._test) if stage and not stage.recipe else len(self._test)
+        photos = self._features().count_missing(self._test) if stage and not stage.recipe else len(self._test)
         return photos * self.photo_seconds + EXPORT_SECONDS
 
     def teaching(self, stage: Stage, unlabelled: int = 0) -> float:
-        """For that stage to answer the training photos, and that many more. A head has their features already."""
-        return (unlabelled + bool(stage.recipe) * len(self._train)) * self.photo_seconds
+        """For that stage to answer the training photos, and that many more. It may have their features or tokens."""
+        return (unlabelled + bool(stage.recipe and not stage.by_tokens) * len(self._train)) * self.photo_seconds
 
     def share_done(self, stage: Stage) -> Callable[[float], float]:
         """From the share of a fit's batches to the share of its time."""
@@ -83,13 +95,18 @@ class Estimate:
         if stage.repeats:
             train, valid = train + valid + stage.settings.refit_all * len(self._test), 0
         frozen = self._until[self._network.cut(self._network.first_layer(recipe.unfreeze_from))]
+        if stage.by_tokens:
+            missing = self._tokens().count_missing(self._train + self._valid + self._test * stage.settings.refit_all)
+            epoch = _EPOCH_SECONDS + (self._until[-1] - frozen) * (_LAST_BLOCK_COST * train + valid)
+            again = 0 if self._tokens().has_room(missing) else missing
+            return [epoch + frozen * missing, *[epoch + frozen * again] * (recipe.epochs - 1)]
         moving = (self._until[-1] - frozen) * ((_STUDENT_COST if stage.teacher else _TRAINING_COST) * train + valid)
         fills_cache, seconds = not self._finds_cache(stage), []
-        for epoch in range(recipe.epochs):
+        for number in range(recipe.epochs):
             uncached = 0
-            if not self._is_cached or not recipe.views or (fills_cache and epoch < recipe.views):
+            if not self._is_cached or not recipe.views or (fills_cache and number < recipe.views):
                 uncached += train
-            if not self._is_cached or (fills_cache and not epoch):
+            if not self._is_cached or (fills_cache and not number):
                 uncached += valid
             seconds.append(_EPOCH_SECONDS + moving + frozen * uncached)
         return seconds

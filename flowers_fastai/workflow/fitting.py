@@ -19,8 +19,9 @@ from ..training import recipes
 from ..training.distillation import Distil
 from ..training.learner import TransferLearner, drop_prefix_cache
 from ..training.outputs import known_features, model_outputs
+from ..training.tokens import TokenExtractor
 from .bench import Bench, widened
-from .recording import record_refit, record_stage, validate
+from .recording import record_refit, record_stage, validate, validate_on_features
 from .saved_models import load_weights
 from .steps import Stage
 from .teaching import lesson
@@ -49,7 +50,7 @@ def start_of(
     folder: RunFolder, stage: Stage, bench: Bench, dls: PhotoLoaders | None = None, teaching: Distil | None = None
 ) -> TransferLearner:
     """A Learner with the weights that the stage starts from."""
-    learn = bench.learner(dls)
+    learn = bench.learner(dls, stage.by_tokens)
     network = learn.model
     if stage.start:
         load_weights(network, folder, stage.start)
@@ -78,7 +79,11 @@ def train_stage(
     if not stage.start and not best_epoch(learn.history, learn.task.metric):
         folder.drop_resume_points()  # Nothing is worth keeping, so other settings may take the folder.
         raise FlowersError(f"{title} diverged in its first epoch. Lower head_lr.")
-    valid = validate(learn, bench.photos.split("valid"), stage.known_photos)
+    if stage.by_tokens:
+        extractor = TokenExtractor(learn.model, bench.preprocessing, stage.settings)
+        valid = validate_on_features(learn, extractor, bench.photos, stage.known_photos)
+    else:
+        valid = validate(learn, bench.photos.split("valid"), stage.known_photos)
     record_stage(folder, stage.name, learn, valid, summary=str(stage))
     return None
 
@@ -119,7 +124,7 @@ def _fitted(
     dls = bench.dls if photos is bench.photos else loaders_for(photos, stage.settings)
     trained = start_of(folder, stage, bench, dls, teaching)
     recipes.follow(stage.recipe, trained, stage.name, folder.resume_point(stage.name), callbacks, not stage.repeats)
-    if dls is bench.dls:
+    if dls is bench.dls and not stage.by_tokens:
         return trained
     drop_prefix_cache(dls)
     if teaching:

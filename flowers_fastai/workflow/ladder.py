@@ -5,7 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from ..backbones.network import Network
-from ..runs.records import DEEPER, FEATURE_EXTRACT, FINETUNED, LARGE_HEAD, SMALL_HEAD, WHOLE_HEAD, Metrics
+from ..runs.folder import RunFolder
+from ..runs.records import (
+    DEEPER,
+    FEATURE_EXTRACT,
+    FINETUNED,
+    LARGE_HEAD,
+    LAST_BLOCK,
+    SMALL_HEAD,
+    SMALL_LAST_BLOCK,
+    WHOLE_HEAD,
+    Metrics,
+)
 from ..settings.fields import Settings
 from ..settings.presets import PRESETS
 from ..training import recipes
@@ -17,54 +28,75 @@ _EPOCHS, _DEEPER_EPOCHS = 6, 12
 _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
 _CLEAR_GAIN = 1.5  # Standard errors.
-_FAR_TO_GO = 0.9
+_FEW_OBLONG = 0.25
 
 
 def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
     """Every step, done or not. `Budget` then fits each to the time that is left."""
     if earlier := run_to_inherit(settings):
-        was_tuned = earlier.metrics.stages[chosen_stage(earlier)].epochs > 0
-        return _from_earlier(settings, network, results, was_tuned)
+        return _from_earlier(settings, network, results, earlier)
     settings = _changed(settings, backbone="dinov2", image_size=SMALL_SIZE, resize="auto")
     return [_cross_validation(settings)] if results.data.folds else _climb(settings, network, results)
 
 
 def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
-    small = replace(head_stage(SMALL_HEAD, settings), tries_mirror=True)
-    whole = head_stage(WHOLE_HEAD, _changed(settings, resize="whole"), nothing_to_gain(results, enough=0.97))
+    small = replace(head_stage(SMALL_HEAD, settings), tries_mirror=True, by_tokens=True)
+    square = "the photos are about square" if results.data.oblong_share < _FEW_OBLONG else None
+    whole = head_stage(WHOLE_HEAD, _changed(settings, resize="whole"), square or nothing_to_gain(results, enough=0.97))
     framed = whole if _gained(results, WHOLE_HEAD, over=[SMALL_HEAD]) else small
 
     full = head_stage(FEATURE_EXTRACT, _changed(framed.settings, image_size=FULL_SIZE), _is_at(results, 0.995))
-    if results.stages and _best(results) < _FAR_TO_GO:  # With little time, tuning small beats a head at full size.
-        full = replace(full, leads_to=_tuning(FINETUNED, full, network, results))
+    full = replace(full, by_tokens=True)
+    first_tuning = _last_block(SMALL_LAST_BLOCK, small, network, results)
+    last_block = _last_block(LAST_BLOCK, full, network, results)
+
     start = framed if FEATURE_EXTRACT in results.skipped else full
     # More minutes may bring the head at full size after the fine-tuning has been done without it.
     done = results.stages.get(FINETUNED)
     tuned_from = framed if done and done.model and done.model.image_size == SMALL_SIZE else start
-    tuned = replace(_tuning(FINETUNED, tuned_from, network, results), skip=nothing_to_gain(results, enough=0.99))
-
-    heads = [SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT]
-    tuning_helped = _gained(results, FINETUNED, over=heads)
+    tuned = _tuning(FINETUNED, tuned_from, network, results)
     deeper = _tuning(DEEPER, start, network, results, unfreeze_from="layer3", finetune_epochs=_DEEPER_EPOCHS)
     larger = head_stage(LARGE_HEAD, _changed(full.settings, backbone="dinov2-base"))
+
+    skips = _skips_of_costly_steps(results)
+    costly = [replace(stage, skip=skips.get(stage.name)) for stage in (tuned, deeper, larger)]
+    return [small, first_tuning, whole, full, last_block, *costly]
+
+
+def _skips_of_costly_steps(results: Metrics) -> dict[str, str | None]:
+    """The cheap steps have shown whether these photos gain by tuning, by finer features, or by neither."""
     if reason := nothing_to_gain(results, enough=0.99):
-        deeper, larger = replace(deeper, skip=reason), replace(larger, skip=reason)
-    elif tuning_helped:
-        larger = replace(larger, skip="fine-tuning gains more on these photos than frozen features do")
-    else:
-        deeper = replace(deeper, skip=results.skipped.get(FINETUNED, "fine-tuning showed no gain beyond chance"))
-        if FEATURE_EXTRACT in results.skipped:
-            larger = replace(larger, skip=results.skipped[FEATURE_EXTRACT])
-        elif not _gained(results, FEATURE_EXTRACT, over=heads[:2]):
-            larger = replace(larger, skip="finer features showed no gain beyond chance")
-    return [small, whole, full, tuned, deeper, larger]
+        return dict.fromkeys((FINETUNED, DEEPER, LARGE_HEAD), reason)
+    if _gained(results, SMALL_LAST_BLOCK, over=[SMALL_HEAD]) or _gained(results, LAST_BLOCK, over=[FEATURE_EXTRACT]):
+        helped = _gained(results, FINETUNED, over=[SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT])
+        return {
+            DEEPER: None if helped else results.skipped.get(FINETUNED, "fine-tuning showed no gain beyond chance"),
+            LARGE_HEAD: "fine-tuning gains more on these photos than frozen features do",
+        }
+    no_gain = results.skipped.get(SMALL_LAST_BLOCK, "tuning the last block showed no gain beyond chance")
+    is_finer = _gained(results, FEATURE_EXTRACT, over=[SMALL_HEAD, WHOLE_HEAD])
+    coarse = results.skipped.get(FEATURE_EXTRACT, "finer features showed no gain beyond chance")
+    return {FINETUNED: no_gain, DEEPER: no_gain, LARGE_HEAD: None if is_finer else coarse}
 
 
-def _from_earlier(settings: Settings, network: Network, results: Metrics, was_tuned: bool) -> list[Stage]:
-    """The earlier run has climbed already."""
-    head = head_stage(FEATURE_EXTRACT, settings)
+def _from_earlier(settings: Settings, network: Network, results: Metrics, earlier: RunFolder) -> list[Stage]:
+    """The earlier run has climbed already, so its winning step is all there is to repeat."""
+    winner, head = chosen_stage(earlier), head_stage(FEATURE_EXTRACT, settings)
+    if winner in (SMALL_LAST_BLOCK, LAST_BLOCK):
+        return [head := replace(head, by_tokens=True), _last_block(LAST_BLOCK, head, network, results)]
+    was_tuned = earlier.metrics.stages[winner].epochs > 0
     skip = nothing_to_gain(results, enough=0.99) if was_tuned else "a head was enough for the earlier run"
     return [head, replace(_tuning(FINETUNED, head, network, results), skip=skip)]
+
+
+def _last_block(name: str, head: Stage, network: Network, results: Metrics) -> Stage:
+    """On the tokens that the head's pass over the photos has left."""
+    settings = head.settings
+    return Stage(
+        name, settings, recipes.last_block(settings, network), head.name, by_tokens=True,
+        summary=f"the last block of {settings.backbone} at {settings.image_size} px",
+        skip=results.skipped.get(head.name) or nothing_to_gain(results, enough=0.99),
+    )  # fmt: skip
 
 
 def _cross_validation(settings: Settings) -> Stage:

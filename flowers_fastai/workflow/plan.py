@@ -65,6 +65,6 @@ def _refit(steps: list[Step], results: Metrics, with_test: bool) -> Stage:
         winner = winner.lasting(results.epochs_allowed[winner.name])
     summary = f"the winning stage again, on the validation {'and test ' if with_test else ''}photos too"
     return replace(
-        winner, name=REFIT, repeats=winner.name, prepares=None, summary=summary, skip=None, leads_to=None,
+        winner, name=REFIT, repeats=winner.name, prepares=None, summary=summary, skip=None,
         unlabelled=results.unlabelled_allowed.get(winner.name, 0),
     )  # fmt: skip

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ..datasets.photo_set import Photo
+from ..datasets.photo_set import Photo, PhotoSet
 from ..export.sizes import smallest_mb
 from ..export.trained_model import TrainedModel, report
 from ..runs.folder import RunFolder
@@ -11,9 +11,11 @@ from ..runs.logs import write_log
 from ..runs.records import REFIT, STAGES, ModelRecord, RefitRecord, StageRecord
 from ..settings.fields import MODEL_SHAPE
 from ..tasks.arrays import Floats
+from ..tasks.calibration import Calibration
 from ..tasks.scores import Scores
+from ..training.extractor import Extractor, head_of
 from ..training.learner import TransferLearner
-from ..training.outputs import KNOWN_PHOTOS, calibrate, model_outputs
+from ..training.outputs import KNOWN_PHOTOS, calibrate, known_positions, model_outputs
 
 
 def validate(learn: TransferLearner, photos: list[Photo], known: int = KNOWN_PHOTOS) -> Scores:
@@ -21,6 +23,17 @@ def validate(learn: TransferLearner, photos: list[Photo], known: int = KNOWN_PHO
     outputs = model_outputs(learn, learn.dls.valid)
     calibration = learn.model.calibration = calibrate(learn, learn.task, outputs, known)
     return report(learn.task, calibration, outputs.logits, outputs.features, photos)
+
+
+def validate_on_features(learn: TransferLearner, extractor: Extractor, photos: PhotoSet, known: int) -> Scores:
+    """The same from an extractor of the Learner's backbone, which may have its work on disk."""
+    task, training, held_out = learn.task, photos.split("train"), photos.split("valid")
+    compared = [training[i] for i in known_positions(task.targets(photo.labels for photo in training), known)]
+    features, targets = extractor.features(held_out), task.targets(photo.labels for photo in held_out)
+    logits = head_of(learn.model).logits(features[0])
+    calibration = Calibration.fit(task, logits, targets, features, extractor.features(compared))
+    learn.model.calibration = calibration
+    return report(task, calibration, logits, features, held_out)
 
 
 def record_stage(folder: RunFolder, stage: str, learn: TransferLearner, valid: Scores, **facts: Any) -> None:

@@ -25,7 +25,8 @@ _NO_TUNING_FOLLOWS = 0.98
 
 def solve_stage(folder: RunFolder, stage: Stage, bench: Bench, on_batch: Progress) -> None:
     """Validation chooses the penalty. A refit solves again with that penalty, on the validation photos too."""
-    began, learn, extractor = time.monotonic(), bench.learner(), bench.extractor
+    began, learn = time.monotonic(), bench.learner()
+    extractor = bench.token_extractor if stage.by_tokens else bench.extractor
     task, training, held_out = learn.task, bench.photos.split("train"), bench.photos.split("valid")
     features, targets = (
         extractor.features(training + held_out, on_batch),
@@ -53,7 +54,7 @@ def solve_stage(folder: RunFolder, stage: Stage, bench: Bench, on_batch: Progres
 
     mirrored = None
     if stage.tries_mirror and score_of(features[0][valid]) < _NO_TUNING_FOLLOWS:
-        mirrored = score_of(extractor.features(held_out, mirrored=True)[0])
+        mirrored = score_of(bench.extractor.features(held_out, mirrored=True)[0])
     scores = report(task, calibration, logits, _rows(features, valid), held_out)
     record_stage(
         folder, stage.name, learn, scores, seconds=time.monotonic() - began, summary=str(stage), mirrored=mirrored

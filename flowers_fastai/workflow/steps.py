@@ -31,8 +31,8 @@ class Stage:
     """Other models, among which cross-validation chooses."""
     cheaper: Stage | None = None
     """What to do in its place, if time is short."""
-    leads_to: Stage | None = None
-    """A stage without which this one is not worth its time."""
+    by_tokens: bool = False
+    """Its photos pass by way of the stored tokens that enter the last block. A recipe then trains that block alone."""
     fewest_epochs: int | None = None
     """With time for fewer, it is skipped. By default, half of its recipe's."""
     teacher: Stage | None = None

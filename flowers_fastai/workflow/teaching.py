@@ -1,6 +1,7 @@
 """Gets a student ready: its photos, and its teacher's answers to them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..photos.pixel_store import PixelStore
 from ..runs.folder import RunFolder
 from ..training.distillation import Distil, best_linear_start, soft_targets
 from ..training.extractor import Extractor, Progress, head_of
+from ..training.tokens import TokenExtractor
 from .saved_models import saved_model
 from .steps import Stage
 
@@ -33,7 +35,8 @@ def lesson(
         folder.manifest.write(folder.seen_file, seen.to_bytes())
     teacher = saved_model(folder, stage.teacher.name)
     task, calibration = teacher.task, teacher.calibration
-    extractor = Extractor(teacher.network, teacher.preprocessing, stage.settings, stored=True)  # type: ignore[arg-type]
+    kind = TokenExtractor if stage.teacher.by_tokens and stage.teacher.recipe else partial(Extractor, stored=True)
+    extractor = kind(teacher.network, teacher.preprocessing, stage.settings)  # type: ignore[arg-type]
     features = extractor.features(labelled + unlabelled, on_batch)[0]
     logits = head_of(teacher.network).logits(features)  # type: ignore[arg-type]
     answers = task.decide(calibration.probabilities(task, logits), calibration.thresholds)[len(labelled) :]

@@ -26,7 +26,7 @@ from .publishing import publish
 from .solving import cross_validate_stage, solve_stage
 from .steps import Search, Stage, Step
 
-_LONG_SECONDS = 90
+_LONG_SECONDS = 40
 TEST = "test"
 """The last phase of the progress bar, after the plan's steps."""
 
@@ -101,6 +101,8 @@ class Trainer:
         for bench in self._benches.values():
             bench.free_activations()  # The export needs the room.
         name, seconds = self.folder.metrics.best_model(), self.closing_seconds() if self.budget and test else 0.0
+        if seconds > _LONG_SECONDS and self.folder.metrics.published != name:
+            self.publish(test=False)  # The file need not wait for its test.
         if seconds:
             self.tracker.expect(TEST, seconds)
         on_batch = self._progress(TEST, "Testing")

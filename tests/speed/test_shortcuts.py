@@ -1,5 +1,6 @@
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from flowers_fastai import Settings
 from flowers_fastai.backbones.build import build_network
@@ -17,6 +18,26 @@ def test_a_last_block_for_the_class_token_alone_gives_timms_features():
     network = build_network(settings, 2)
     assert type(network.blocks[-1]) is ClassTokenBlock
     torch.testing.assert_close(network.run_blocks(PIXELS), pretrained_model(settings)(PIXELS), atol=1e-3, rtol=1e-3)
+
+
+def test_in_training_that_block_spares_its_keys_and_values_and_gives_the_same_gradients():
+    network = build_network(Settings(backbone="dinov2", image_size=56), 2)
+    block, tokens = network.blocks[-1], network.run_blocks(PIXELS, stop=network.cut(network.last_block_layer)).detach()
+
+    def outcome(training):
+        with FlopCounterMode(display=False) as counter:
+            output = block.train(training)(tokens)
+        gradients = torch.autograd.grad(output.square().mean(), list(block.parameters()))
+        return counter.get_total_flops(), output, gradients
+
+    (regrouped_work, *regrouped), (plain_work, *plain) = outcome(True), outcome(False)
+    torch.testing.assert_close(regrouped, plain, atol=1e-4, rtol=1e-3)
+    assert regrouped_work < plain_work / 3
+
+    called = []
+    block.attn.qkv.register_forward_hook(lambda *_: called.append(True))
+    block.train()(tokens)
+    assert called
 
 
 @torch.no_grad()

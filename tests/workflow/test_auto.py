@@ -6,21 +6,26 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from helpers import TINY, draw_set, interrupt_after
 
 from flowers_fastai import Settings, load, train_all
+from flowers_fastai.batches.fast_dl import FastDL
 from flowers_fastai.datasets.prepare import prepare_photos
+from flowers_fastai.inference.evaluate import evaluate_photos
+from flowers_fastai.inference.onnx_classifier import OnnxClassifier
 from flowers_fastai.runs.folder import RunFolder
-from flowers_fastai.runs.records import NO_TIME, StageRecord
+from flowers_fastai.runs.records import NO_TIME, Metrics, StageRecord
 from flowers_fastai.support.errors import UsageError
 from flowers_fastai.training.extractor import Extractor
-from flowers_fastai.workflow import ladder
+from flowers_fastai.workflow import ladder, solving
 from flowers_fastai.workflow.budget import Budget
 from flowers_fastai.workflow.estimate import Estimate
 from flowers_fastai.workflow.plan import plan
 from flowers_fastai.workflow.request import Request
+from flowers_fastai.workflow.saved_models import saved_model
 
-TRANSFORMER = SimpleNamespace(rate_share=0.03)
+TRANSFORMER = SimpleNamespace(rate_share=0.03, last_block_layer=92)
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +57,7 @@ def test_a_flag_that_cannot_apply_is_refused(values):
         Request.of("photos", None, values)
 
 
-def results(run, valid=1000, mirrored=None, skipped=(), **scores):
+def results(run, valid=1000, mirrored=None, skipped=(), oblong_share=1, **scores):
     stages = {
         name: StageRecord(
             valid_accuracy=s,
@@ -65,7 +70,8 @@ def results(run, valid=1000, mirrored=None, skipped=(), **scores):
         )
         for name, s in scores.items()
     }
-    data = run.folder.metrics.data.model_copy(update={"photos": {"valid": valid}, "short_side": 500})
+    shape = {"photos": {"valid": valid}, "short_side": 500, "oblong_share": oblong_share}
+    data = run.folder.metrics.data.model_copy(update=shape)
     changes = {"stages": stages, "data": data, "skipped": dict.fromkeys(skipped, NO_TIME), "refit": None}
     return run.folder.metrics.model_copy(update=changes)
 
@@ -75,16 +81,25 @@ def to_come(metrics):
     return {step.name: step for step in steps if not step.skip and not metrics.has_done(step.name)}
 
 
+HEADS = {"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78}
+TUNING_HELPS = HEADS | {"small_last_block": 0.8, "last_block": 0.88}
+TUNING_DOES_NOT = HEADS | {"small_last_block": 0.71, "last_block": 0.79}
+
+
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
         ({"small_head": 0.996}, []),
         ({"small_head": 0.98, "feature_extract": 0.992}, []),
         ({"small_head": 0.9, "whole_head": 0.9, "feature_extract": 0.94, "valid": 50}, []),
-        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78}, ["finetuned", "large_head"]),
-        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78, "finetuned": 0.9}, ["finetuned_deeper"]),
-        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.78, "finetuned": 0.79}, ["large_head"]),
-        ({"small_head": 0.7, "whole_head": 0.7, "feature_extract": 0.71, "finetuned": 0.72}, []),
+        ({"small_head": 0.7}, ["small_last_block", "whole_head", "feature_extract", "last_block"]),
+        ({"small_head": 0.7, "oblong_share": 0.1}, ["small_last_block", "feature_extract", "last_block"]),
+        ({"small_head": 0.7, "small_last_block": 0.8, "skipped": ["whole_head", "feature_extract"]}, ["finetuned"]),
+        (TUNING_HELPS, ["finetuned"]),
+        (TUNING_HELPS | {"finetuned": 0.9}, ["finetuned_deeper"]),
+        (TUNING_HELPS | {"finetuned": 0.79}, []),
+        (TUNING_DOES_NOT, ["large_head"]),
+        (TUNING_DOES_NOT | {"feature_extract": 0.71, "last_block": 0.72}, []),
     ],
 )
 def test_it_climbs_only_while_a_gain_could_be_told_from_chance(run, scores, expected):
@@ -93,13 +108,14 @@ def test_it_climbs_only_while_a_gain_could_be_told_from_chance(run, scores, expe
 
 @pytest.mark.parametrize(("other", "is_clear"), [(0.01, False), (0.08, True)])
 def test_the_framing_and_the_mirror_follow_validation(run, other, is_clear):
-    settings = to_come(results(run, small_head=0.7, whole_head=0.7 + other, mirrored=0.7 - other))["finetuned"].settings
+    metrics = results(run, small_head=0.7, small_last_block=0.8, whole_head=0.7 + other, mirrored=0.7 - other)
+    settings = to_come(metrics)["finetuned"].settings
     assert (settings.resize, settings.flip) == (("whole", "none") if is_clear else ("auto", "horizontal"))
 
 
 @pytest.mark.parametrize(("left", "epochs"), [(1000, 6), (475, 4), (300, None)])
 def test_a_stage_is_shortened_or_skipped_to_leave_time_for_the_test(run, left, epochs):
-    metrics = results(run, small_head=0.7, whole_head=0.7, feature_extract=0.78)
+    metrics = results(run, **TUNING_HELPS)
     estimate = SimpleNamespace(seconds=lambda stage: 100 * stage.recipe.epochs, test_and_export=lambda *_: 50)
     budget, stage = Budget(time.monotonic() + left, lambda _: estimate), to_come(metrics)["finetuned"]
     fitted = budget.fit(stage, metrics, closing=20)
@@ -120,7 +136,8 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
     photo, computed, compute = "d/val/poppy/20.jpg", [], Extractor._compute
     monkeypatch.setattr(ladder, "_is_at", lambda *_: None)
     monkeypatch.setattr(ladder, "_FEWEST_MISTAKES", 0)
-    monkeypatch.setattr(ladder, "_gained", lambda *_, **__: False)
+    monkeypatch.setattr(ladder, "_gained", lambda _, stage, over: stage == "last_block")
+    monkeypatch.setattr(ladder, "_FEW_OBLONG", 0)
     monkeypatch.setattr(Estimate, "seconds", lambda *_: 600)
     short = flowers("train", "d", "--minutes", 1)
     assert short.out == "exports/d-auto\n" and "cannot end within 60 s" in short.err and "--minutes 3" in short.err
@@ -144,9 +161,59 @@ def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_
     assert load("exports/d-auto").predict(photo).label == "poppy" and not RunFolder("exports/d-auto").metrics.finished
     run = train_all("d", minutes=600, preset="auto", refit=True)
     assert epochs[:6] == list(range(6)) and run.metrics["finished"] and run.metrics["refitted"]
-    assert list(run.metrics["stages"]) == ["small_head", "whole_head", "feature_extract", "finetuned"]
+    assert list(run.metrics["stages"]) == [
+        "small_head", "small_last_block", "whole_head", "feature_extract", "last_block", "finetuned",
+    ]  # fmt: skip
     assert "on the whole photo" in run.folder.report.read_text()
     assert load(run.folder.learner("feature_extract")).predict(photo).label == "poppy"
+
+
+@pytest.fixture
+def last_block_wins(monkeypatch):
+    """Draws photos in "d", and returns the list of crops that pass through the backbone."""
+    for split, count, start in (("train", 10, 0), ("val", 4, 20), ("test", 2, 30)):
+        draw_set(Path("d", split), count, start=start)
+    monkeypatch.setenv("FLOWERS_CACHE", str(Path("cache").absolute()))
+    monkeypatch.setattr(ladder, "nothing_to_gain", lambda *_, **__: None)
+    monkeypatch.setattr(ladder, "_is_at", lambda *_: "this test needs only the first size")
+    monkeypatch.setattr(ladder, "_gained", lambda *_, **__: False)
+    monkeypatch.setattr(ladder, "_FEW_OBLONG", 2)
+    monkeypatch.setattr(Metrics, "best_stage", lambda self: list(self.stages)[-1])
+    computed, compute = [], Extractor._compute
+    monkeypatch.setattr(
+        Extractor, "_compute", lambda self, net, crops, **k: computed.extend(crops) or compute(self, net, crops, **k)
+    )
+    monkeypatch.setattr(solving, "_NO_TUNING_FOLLOWS", 0)
+    monkeypatch.setattr(FastDL, "batch_of", lambda *_: pytest.fail("The Learner has read pixels."))
+    return computed
+
+
+def weights_of(run, stage):
+    return saved_model(run.folder, stage).network.state_dict()
+
+
+def test_the_last_block_is_tuned_without_a_second_pass_over_the_photos_and_so_is_a_rerun(last_block_wins):
+    run = train_all("d", minutes=600, precision="fp32")
+    assert run.metrics["chosen"] == "small_last_block" and len(last_block_wins) == 3 * (10 + 4 + 2)
+    before, after = weights_of(run, "small_head"), weights_of(run, "small_last_block")
+    moved = {".".join(name.split(".")[:2]) for name in before if not before[name].equal(after[name])}
+    assert moved == {"blocks.11", "norm.weight", "norm.bias", "fc.weight", "fc.bias"}
+    from_pixels, _ = evaluate_photos(OnnxClassifier(run.folder.onnx), run.folder.photos().split("valid"))
+    assert from_pixels.calibration_error == pytest.approx(run.folder.metrics.valid.calibration_error, abs=1e-3)
+
+    last_block_wins.clear()
+    shutil.copy(draw_set(Path("new"), count=1, start=70) / "aster/70.jpg", "d/train/aster/new.jpg")
+    again = train_all("d", from_run=run.path, minutes=600, precision="fp32")
+    assert again.metrics["chosen"] == "last_block" and len(last_block_wins) == 1 + 3 * 2
+
+
+def test_with_no_room_for_tokens_the_weights_are_the_same_and_each_epoch_costs_a_pass(last_block_wins, monkeypatch):
+    expected, seconds = [], Estimate._epochs
+    monkeypatch.setattr(Estimate, "_epochs", lambda *given: expected.append(seconds(*given)) or expected[-1])
+    without = train_all("d", minutes=600, cache_gb=0, out="without")
+    assert len(last_block_wins) > 6 * 3 * 10 and len(set(expected[-1])) == 1
+    cached = train_all("d", minutes=600, out="cached")
+    torch.testing.assert_close(weights_of(without, "small_last_block"), weights_of(cached, "small_last_block"))
 
 
 def test_two_photos_a_class_are_each_tested_once_and_all_trained_on(flowers):
