@@ -20,6 +20,7 @@ notebooks: .venv/.installed-dev
 
 DATA_DIR ?= data
 bench: .venv/.installed
+	$(BIN)/python benchmarks/own_photos.py --data-dir $(DATA_DIR) $(PEERS)
 	$(BIN)/python benchmarks/peers/compare.py --data-dir $(DATA_DIR)
 	$(BIN)/python benchmarks/peers/answers.py exports/bench/run
 
