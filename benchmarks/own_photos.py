@@ -44,16 +44,17 @@ class Jobs:
             file.write_text(json.dumps(run()))
         return json.loads(file.read_text())
 
-    def ours(self, minutes=None):
-        job, (data, *flags) = f"auto-{minutes}" if minutes else "auto", SETS[self.name]
-
+    def trained(self, job, *arguments):
         def run():
             for left_over in self.results.glob(f"{job}.*/"):
                 shutil.rmtree(left_over)
-            limit = ["--minutes", str(minutes)] if minutes else []
-            return measure(self.results / f"{job}.run", self.given.data_dir / data, *flags, *limit)
+            return measure(self.results / f"{job}.run", *arguments)
 
         return self.kept(job, run)
+
+    def ours(self, minutes=None):
+        (data, *flags), limit = SETS[self.name], ["--minutes", str(minutes)] if minutes else []
+        return self.trained(f"auto-{minutes}" if minutes else "auto", self.given.data_dir / data, *flags, *limit)
 
     @property
     def folder(self):
@@ -136,6 +137,18 @@ def release(jobs, backbone):
     return jobs.beside(jobs.release(backbone))
 
 
+def growth(sets, given):
+    """All sets' photos in one table, at two sizes, each with the same time a photo."""
+    tables = (pd.read_csv(jobs.table, dtype=str).assign(source=jobs.name) for jobs in sets)
+    photos, jobs = pd.concat(tables).sample(frac=1, random_state=0), Jobs("mixed", given)
+    photos["label"] = photos.source + " " + photos.label.str.replace(";", " and ")
+    for count in (5_000, 20_000):
+        if count <= len(photos):
+            photos[:count][["path", "label"]].to_csv(table := jobs.results / f"{count}.csv", index=False)
+            run = jobs.trained(str(count), table, "--minutes", str(count * 15 / 20_000))
+            print(f"{count:,} photos: {in_words(run)}", flush=True)
+
+
 ROWS = {
     "auto": lambda jobs: in_words(jobs.ours()),
     **{f"minutes-{n}": lambda jobs, n=n: in_words(jobs.ours(n)) for n in (1, 3, 10)},
@@ -147,7 +160,7 @@ ROWS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}. Default: all.")
+    parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}, growth. Default: all.")
     parser.add_argument("--data-dir", type=Path, required=True, help="Sets that it lacks are left out.")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--results", type=Path, default=Path("exports/bench"), help="Delete it to measure again.")
@@ -155,13 +168,17 @@ def main():
     parser.add_argument("--autogluon", help="The python of an environment with autogluon.multimodal.")
     parser.add_argument("--release", help="The python of an environment with release 0.1.0.")
     given = parser.parse_args()
+    rows, sets = given.rows or [*ROWS, "growth"], []
     for name in given.sets:
         if not (place := given.data_dir / SETS[name][0]).exists():
             print(f"{name}: left out, since {place} does not exist")
             continue
-        for row in given.rows or ROWS:
-            if line := ROWS[row](Jobs(name, given)):
+        sets.append(jobs := Jobs(name, given))
+        for row in rows:
+            if row != "growth" and (line := ROWS[row](jobs)):
                 print(f"{name}, {row}: {line}", flush=True)
+    if sets and "growth" in rows:
+        growth(sets, given)
 
 
 if __name__ == "__main__":
