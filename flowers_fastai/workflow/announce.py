@@ -1,5 +1,6 @@
 """Tells what a run is about to do, whether the disk has room for it, and what came of it."""
 
+import math
 import shlex
 import shutil
 
@@ -102,7 +103,7 @@ def conclude(folder: RunFolder) -> None:
         outlook = (
             "would probably help" if metrics.score_of(metrics.best_stage()) < _NEARLY_PERFECT else "can add little"
         )
-        say(f"More:   More time {outlook}. The same command with --minutes {3 * metrics.minutes:g} goes on.")
+        say(f"More:   More time {outlook}. The same command with --minutes {math.ceil(3 * metrics.minutes)} goes on.")
     say(f"Report: {folder.report}")
     say(f"Next:   flowers predict {run} PHOTO")
     say(f"        flowers view {run}")
