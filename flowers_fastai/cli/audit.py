@@ -55,11 +55,11 @@ def print_audit(data: str, settings: Settings, labels: bool, form: str) -> None:
         print("No fault shows in the photos that were read. Check above what was passed over.")
     elif not findings:
         print("Nothing wrong was found.")
-    command = f"`flowers label {shlex.quote(data)}`"
+    command = visible(f"`flowers label {shlex.quote(data)}`")
     if not photos.classes:
-        print(visible(f"\nNext: {command} labels the photos."))
+        print(f"\nNext: {command} labels the photos.")
     elif any(by_kind[kind] for kind in ("wrong_label", "duplicate", "near_duplicate")):
-        print(visible(f"\nNext: {command} shows these photos, and writes a corrected table."))
+        print(f"\nNext: {command} shows these photos, and writes a corrected table.")
 
 
 def _labelled_or_not(data: str, settings: Settings) -> PhotoSet:

@@ -271,4 +271,5 @@ def test_audit_finds_each_kind_of_fault(flowers):
     assert names("conflict") == names("near_duplicate") == [{"1.jpg", "twin.png"}]
     assert [finding["detail"] for finding in report["tiny_class"]] == ["rare: 1"]
     assert {"misfiled.jpg"} in names("wrong_label")[:3]
-    assert "leak.jpg" in flowers("audit", "d", "--no-labels").out
+    printed = flowers("audit", "d", "--no-labels").out
+    assert "leak.jpg" in printed and printed.splitlines()[-1].startswith("Next: `flowers label d`")

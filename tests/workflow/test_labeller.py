@@ -205,5 +205,5 @@ def test_a_folder_without_labels_is_audited_and_training_names_the_way_to_label_
     put("d/c.png")
     report = json.loads(flowers("audit", "d", "--format", "json", *flags(**SMALL)).out)
     assert report["unlabelled"] == 2 and len(report["duplicate"]) == len(report["unreadable"]) == 1
-    assert "`flowers label d`" in flowers("audit", "d").out
+    assert flowers("audit", "d").out.splitlines()[-1].startswith("Next: `flowers label d`")
     assert "`flowers label`" in flowers("train", "d").err
