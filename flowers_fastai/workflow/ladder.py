@@ -36,12 +36,12 @@ def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage
     if earlier := run_to_inherit(settings):
         return _from_earlier(settings, network, results, earlier)
     settings = _changed(settings, backbone="dinov2", image_size=SMALL_SIZE, resize="auto")
-    return [_cross_validation(settings)] if results.data.folds else _climb(settings, network, results)
+    return [_cross_validation(settings, results)] if results.data.folds else _climb(settings, network, results)
 
 
 def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
     small = replace(head_stage(SMALL_HEAD, settings), tries_mirror=True, by_tokens=True)
-    square = "the photos are about square" if results.data.oblong_share < _FEW_OBLONG else None
+    square = "the photos are about square" if _are_square(results) else None
     whole = head_stage(WHOLE_HEAD, _changed(settings, resize="whole"), square or nothing_to_gain(results, enough=0.97))
     framed = whole if _gained(results, WHOLE_HEAD, over=[SMALL_HEAD]) else small
 
@@ -99,9 +99,11 @@ def _last_block(name: str, head: Stage, network: Network, results: Metrics) -> S
     )  # fmt: skip
 
 
-def _cross_validation(settings: Settings) -> Stage:
+def _cross_validation(settings: Settings, results: Metrics) -> Stage:
     full = _changed(settings, image_size=FULL_SIZE)
     cropped = replace(head_stage(FEATURE_EXTRACT, full), cheaper=head_stage(FEATURE_EXTRACT, settings))
+    if _are_square(results):
+        return cropped
     summary = f"a head on {full.backbone} at {FULL_SIZE} px, on the centre or on the whole photo"
     return replace(cropped, rivals=(_changed(full, resize="whole"),), cheaper=cropped, summary=summary)
 
@@ -132,6 +134,11 @@ def as_the_data_asks(settings: Settings, results: Metrics) -> tuple[Settings, st
 
 def _changed(settings: Settings, **changes: Any) -> Settings:
     return settings.model_copy(update=changes)
+
+
+def _are_square(results: Metrics) -> bool:
+    """The centre is then nearly the whole photo, and not worth a second pass."""
+    return results.data.oblong_share < _FEW_OBLONG
 
 
 def _best(results: Metrics) -> float:

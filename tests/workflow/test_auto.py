@@ -216,7 +216,15 @@ def test_with_no_room_for_tokens_the_weights_are_the_same_and_each_epoch_costs_a
     torch.testing.assert_close(weights_of(without, "small_last_block"), weights_of(cached, "small_last_block"))
 
 
-def test_two_photos_a_class_are_each_tested_once_and_all_trained_on(flowers):
+@pytest.mark.parametrize(("oblong_share", "rivals"), [(0.1, []), (0.9, ["whole"])])
+def test_few_photos_get_a_second_pass_only_if_the_crop_cuts_them(run, oblong_share, rivals):
+    metrics = results(run, oblong_share=oblong_share)
+    metrics.data.folds = 5
+    assert [rival.resize for rival in to_come(metrics)["feature_extract"].rivals] == rivals
+
+
+def test_two_photos_a_class_are_each_tested_once_and_all_trained_on(flowers, monkeypatch):
+    monkeypatch.setattr(ladder, "_FEW_OBLONG", 0)
     for path in list(draw_set(Path("d"), count=2).glob("*/0.jpg")):
         shutil.copy(path, path.with_name("copy.jpg"))
     photos = prepare_photos("d", Settings(), fold_under=500)
