@@ -13,6 +13,7 @@ from .steps import Stage
 DEFAULT_MINUTES = 10.0
 _FEWEST_EPOCHS = 3
 _CLOSING_SHARE, _GRACE_SHARE = 0.2, 0.04
+_OVERTIME_SHARE = 0.25
 _STUDENT_SHARE = 0.3  # Of the whole budget, the least that teachers leave to their student.
 _TEACHING_SHARE = 0.2  # Of the time left, the most that a teacher spends on unlabelled photos.
 
@@ -40,7 +41,11 @@ class Budget:
             while stage.cheaper and self.cost(stage, closing) > self.left:
                 stage = stage.cheaper
             return stage
-        forms = [stage]
+        if stage.only_with:
+            shortest = replace(stage, recipe=stage.only_with).lasting(_FEWEST_EPOCHS)
+            if self.cost(shortest, closing) > self.left:
+                return replace(stage, skip=NO_TIME)
+        forms, left = [stage], self.left + self._overtime(stage)
         if stage.recipe and not stage.repeats:
             if stage.teacher:
                 affordable = _TEACHING_SHARE * self.left / self.estimate_for(stage.teacher).photo_seconds
@@ -48,8 +53,8 @@ class Budget:
             assert stage.recipe
             fewest = stage.fewest_epochs or max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
             forms = [stage.lasting(epochs) for epochs in range(stage.recipe.epochs, fewest - 1, -1)]
-        has_room = self.left > closing
-        return next((f for f in forms if has_room and self.cost(f, closing) <= self.left), replace(stage, skip=NO_TIME))
+        fitting = (form for form in forms if left > closing and self.cost(form, closing) <= left)
+        return next(fitting, replace(stage, skip=NO_TIME))
 
     def seconds(self, stage: Stage) -> float:
         """Of the stage alone, with its teacher's look at the photos."""
@@ -66,7 +71,12 @@ class Budget:
     def stop(self, stage: Stage, closing: float) -> StopAt:
         """For a stage that begins now. A little grace saves a last epoch that is seconds from its end."""
         afterwards = self.cost(stage, closing) - self.seconds(stage)
-        return StopAt(self.deadline - afterwards + _GRACE_SHARE * 60 * self.minutes)
+        return StopAt(self.deadline - afterwards + _GRACE_SHARE * 60 * self.minutes + self._overtime(stage))
+
+    def _overtime(self, stage: Stage) -> float:
+        """Seconds of tuning on stored tokens repay minutes of passing the photos, even if those ran late."""
+        repays = stage.by_tokens and stage.recipe and not stage.only_teaches
+        return _OVERTIME_SHARE * 60 * self.minutes if repays and not self.is_firm else 0.0
 
     def counted(self, closing: float) -> float:
         """How much of the test's and the export's seconds the stages have to leave."""

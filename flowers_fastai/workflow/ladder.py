@@ -49,6 +49,8 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage
     full = replace(full, by_tokens=True)
     first_tuning = _last_block(SMALL_LAST_BLOCK, small, network, results)
     last_block = _last_block(LAST_BLOCK, full, network, results)
+    if _gained(results, SMALL_LAST_BLOCK, over=[SMALL_HEAD]) and not last_block.skip:
+        full = replace(full, only_with=last_block.recipe)
 
     start = framed if FEATURE_EXTRACT in results.skipped else full
     # More minutes may bring the head at full size after the fine-tuning has been done without it.

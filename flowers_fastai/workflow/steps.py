@@ -33,6 +33,8 @@ class Stage:
     """What to do in its place, if time is short."""
     by_tokens: bool = False
     """Its photos pass by way of the stored tokens that enter the last block. A recipe then trains that block alone."""
+    only_with: Recipe | None = None
+    """The tuning on its tokens that has to follow, for its pass over the photos to be of any use."""
     fewest_epochs: int | None = None
     """With time for fewer, it is skipped. By default, half of its recipe's."""
     teacher: Stage | None = None

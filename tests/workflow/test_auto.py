@@ -131,6 +131,26 @@ def test_a_large_test_costs_a_stage_only_under_a_limit_that_the_user_set(run, is
     assert budget.fit(to_come(metrics)["feature_extract"], metrics, closing=150).skip == skip
 
 
+@pytest.mark.parametrize(("tuned", "left", "skip"), [(0.8, 400, NO_TIME), (0.8, 450, None), (0.71, 400, None)])
+def test_where_tuning_is_what_helps_a_long_pass_begins_only_if_tuning_can_follow(run, tuned, left, skip):
+    metrics = results(run, small_head=0.7, small_last_block=tuned)
+    estimate = SimpleNamespace(
+        seconds=lambda stage: 330 + (20 * stage.recipe.epochs if stage.recipe else 0), test_and_export=lambda *_: 50
+    )
+    budget = Budget(time.monotonic() + left, lambda _: estimate)
+    assert budget.fit(to_come(metrics)["feature_extract"], metrics, closing=20).skip == skip
+
+
+@pytest.mark.parametrize(("is_firm", "skip"), [(True, NO_TIME), (False, None)])
+def test_a_pass_that_ran_late_is_still_followed_by_its_tuning_unless_the_user_set_the_limit(run, is_firm, skip):
+    metrics = results(run, small_last_block=0.8, **HEADS)
+    estimate = SimpleNamespace(seconds=lambda _: 60, test_and_export=lambda *_: 50)
+    budget, stages = Budget(time.monotonic() + 10, lambda _: estimate, is_firm=is_firm), to_come(metrics)
+    assert budget.fit(stages["last_block"], metrics, closing=20).skip == skip
+    assert budget.fit(stages["finetuned"], metrics, closing=20).skip == NO_TIME
+    assert (budget.stop(stages["last_block"], 20)._moment < time.monotonic() + 60) == is_firm
+
+
 def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_themselves(flowers, monkeypatch):
     draw_set(Path("d/train"), count=10), draw_set(Path("d/val"), count=4, start=20)
     photo, computed, compute = "d/val/poppy/20.jpg", [], Extractor._compute
