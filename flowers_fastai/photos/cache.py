@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
@@ -19,7 +22,7 @@ PIXELS_HEADER = struct.Struct("<III")
 """A pixel entry starts with its checksum, its height and its width."""
 _PIXELS_NAME = re.compile(r"[0-9a-f]{2}/[0-9a-f]{30}")
 _RECORD = ".flowers-cache-files"
-_IN_USE_SECONDS = 24 * 3600
+_IN_USE_SECONDS, _RECOUNT_SECONDS = 24 * 3600, 600
 
 
 def cache_dir(kind: str = "") -> Path:
@@ -72,7 +75,36 @@ def clear_caches() -> None:
             _remove(entry)
 
 
-def make_room(cap: int) -> int:
+@dataclass
+class Room:
+    """How many bytes the caches may still take, and how many when they were last counted."""
+
+    left: int = 0
+    counted: int = 0
+    counted_at: float = 0.0
+
+
+def room_under(cap: int) -> Room:
+    """Counting a large cache takes seconds, so a process shares one count until it is old or half spent."""
+    folder = cache_dir("pixels").absolute()
+    room = _shared_room(folder, cap)
+    is_old = time.monotonic() - room.counted_at > _RECOUNT_SECONDS
+    if is_old or room.left <= room.counted / 2 or not os.path.isdir(folder):
+        room.left = room.counted = 0
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            # The run needs the disk more than the cache does.
+            room.left = room.counted = min(_make_room(cap), shutil.disk_usage(folder).free // 2 - 10**9)
+        room.counted_at = time.monotonic()
+    return room
+
+
+@cache
+def _shared_room(folder: Path, cap: int) -> Room:
+    return Room()
+
+
+def _make_room(cap: int) -> int:
     """Drops the oldest entries once the caches near their cap, and returns the bytes that may be added."""
     entries = sorted([*_entries("pixels"), *_entries("archives")])
     used = sum(entry.size for entry in entries)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import struct
 import zlib
 from collections.abc import Callable
@@ -15,7 +14,7 @@ import PIL
 
 from ..support.errors import PhotoError
 from ..support.files import sha256_of, write_file
-from .cache import PIXELS_HEADER, cache_dir, make_room
+from .cache import PIXELS_HEADER, cache_dir, room_under
 from .decoding import Pixels
 
 _FORMAT = 3  # Raise when the same file and form would give other pixels.
@@ -47,12 +46,8 @@ class PixelStore:
     """One file per photo and form. Any number of threads and processes may share it."""
 
     def __init__(self, cap_gb: float = 20.0) -> None:
-        self._folder, self._room = cache_dir("pixels"), 0
+        self._folder, self._room = cache_dir("pixels"), room_under(int(cap_gb * 1e9))
         self._asked: dict[tuple[Path, str], str] = {}
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            # The run needs the disk more than the cache does.
-            self._room = min(make_room(int(cap_gb * 1e9)), shutil.disk_usage(self._folder).free // 2 - 10**9)
 
     def get(self, path: Path, form: str, make: Callable[[Path], Pixels]) -> Pixels:
         """`make(path)`, where `form` says everything that `make` depends on."""
@@ -78,12 +73,12 @@ class PixelStore:
 
     def has_room(self, size: int) -> bool:
         """For that many more bytes."""
-        return self._room > size
+        return self._room.left > size
 
     def put(self, path: Path, form: str, pixels: Pixels) -> None:
         """Stores what `find` did not find, if there is room and the file has not changed since."""
         if self._asked.pop((path, form), None) == (key := _key(path, form)) and self.has_room(pixels.nbytes):
-            self._room -= pixels.nbytes
+            self._room.left -= pixels.nbytes
             header = PIXELS_HEADER.pack(_checksum(key, pixels), *pixels.shape[:2])
             with suppress(OSError):
                 write_file(self._entry(key), header + pixels.tobytes(), durable=False)

@@ -164,6 +164,17 @@ class TestPixelStore:
         assert flowers("cache", "--clear").status == 0
         assert cache_sizes()["pixels"] == 0
 
+    def test_stores_that_are_open_together_share_the_cap(self):
+        for number, store in enumerate([PixelStore(cap_gb=2e-5) for _ in range(4)]):
+            for seed in range(10):
+                store.get(noise(f"{seed}.png", seed), f"form {number}", self.decode)
+        assert 0 < cache_sizes()["pixels"] <= 20_000
+
+    def test_a_further_store_does_not_list_the_cache_again(self, monkeypatch):
+        PixelStore().get(noise("a.png"), "form", self.decode)
+        monkeypatch.setattr(Path, "glob", lambda *_: pytest.fail("The cache was listed."))
+        assert PixelStore().has(Path("a.png"), "form")
+
 
 GREYS = np.asarray(FLOWER.convert("L")).astype(np.int32)
 
