@@ -42,7 +42,7 @@ class Budget:
                 stage = stage.cheaper
             return stage
         if stage.only_with:
-            shortest = replace(stage, recipe=stage.only_with).lasting(_FEWEST_EPOCHS)
+            shortest = _longest_first(replace(stage, recipe=stage.only_with))[-1]
             if self.cost(shortest, closing) > self.left:
                 return replace(stage, skip=NO_TIME)
         forms, left = [stage], self.left + self._overtime(stage)
@@ -50,9 +50,7 @@ class Budget:
             if stage.teacher:
                 affordable = _TEACHING_SHARE * self.left / self.estimate_for(stage.teacher).photo_seconds
                 stage = replace(stage, unlabelled=max(0, min(stage.unlabelled, int(affordable))))
-            assert stage.recipe
-            fewest = stage.fewest_epochs or max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
-            forms = [stage.lasting(epochs) for epochs in range(stage.recipe.epochs, fewest - 1, -1)]
+            forms = _longest_first(stage)
         fitting = (form for form in forms if left > closing and self.cost(form, closing) <= left)
         return next(fitting, replace(stage, skip=NO_TIME))
 
@@ -81,6 +79,13 @@ class Budget:
     def counted(self, closing: float) -> float:
         """How much of the test's and the export's seconds the stages have to leave."""
         return closing if self.is_firm else min(closing, _CLOSING_SHARE * 60 * self.minutes)
+
+
+def _longest_first(stage: Stage) -> list[Stage]:
+    """The stage with each number of epochs that is still worth training."""
+    assert stage.recipe
+    fewest = stage.fewest_epochs or max(_FEWEST_EPOCHS, stage.recipe.epochs // 2)
+    return [stage.lasting(epochs) for epochs in range(stage.recipe.epochs, fewest - 1, -1)]
 
 
 class StopAt(Callback):

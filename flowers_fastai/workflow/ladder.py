@@ -49,7 +49,7 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage
     full = replace(full, by_tokens=True)
     first_tuning = _last_block(SMALL_LAST_BLOCK, small, network, results)
     last_block = _last_block(LAST_BLOCK, full, network, results)
-    if _gained(results, SMALL_LAST_BLOCK, over=[SMALL_HEAD]) and not last_block.skip:
+    if _first_tuning_helped(results) and not last_block.skip:
         full = replace(full, only_with=last_block.recipe)
 
     start = framed if FEATURE_EXTRACT in results.skipped else full
@@ -69,7 +69,7 @@ def _skips_of_costly_steps(results: Metrics) -> dict[str, str | None]:
     """The cheap steps have shown whether these photos gain by tuning, by finer features, or by neither."""
     if reason := nothing_to_gain(results, enough=0.99):
         return dict.fromkeys((FINETUNED, DEEPER, LARGE_HEAD), reason)
-    if _gained(results, SMALL_LAST_BLOCK, over=[SMALL_HEAD]) or _gained(results, LAST_BLOCK, over=[FEATURE_EXTRACT]):
+    if _first_tuning_helped(results) or _gained(results, LAST_BLOCK, over=[FEATURE_EXTRACT]):
         helped = _gained(results, FINETUNED, over=[SMALL_HEAD, WHOLE_HEAD, FEATURE_EXTRACT])
         return {
             DEEPER: None if helped else results.skipped.get(FINETUNED, "fine-tuning showed no gain beyond chance"),
@@ -159,6 +159,10 @@ def nothing_to_gain(results: Metrics, enough: float) -> str | None:
     mistakes = round((1 - best.valid_accuracy) * results.data.photos["valid"])
     too_few = "validation has too few mistakes left to tell a gain from chance" if mistakes < _FEWEST_MISTAKES else None
     return _is_at(results, enough) or too_few
+
+
+def _first_tuning_helped(results: Metrics) -> bool:
+    return _gained(results, SMALL_LAST_BLOCK, over=[SMALL_HEAD])
 
 
 def _gained(results: Metrics, stage: str, over: list[str]) -> bool:
