@@ -18,6 +18,7 @@ from .prefixes import Checksums, Prefix
 # Always the same number of photos at once: the kernel, and so the rounding, may depend on the batch's size.
 _CPU_CHUNK = 16
 _IDLE_PASSES = 60
+_EARLIER_CUT_PASSES = 10  # Outlasts one trial of a search, since the next may unfreeze from there again.
 
 
 class Key(NamedTuple):
@@ -30,6 +31,7 @@ class _Activations(TensorStore):
     """Of one view of one loader's photos, at one cut."""
 
     last_used = 0
+    """Once it is in use, feeding a later cut does not count."""
     in_use = False
     """False while it has only been kept for later; it then gives way to a table that is needed now."""
 
@@ -58,6 +60,7 @@ class PrefixCache:
         """
         self.passes += 1
         reader = _Pass(self, dl, network, prefixes, dl.identity() if keep else None, spare)
+        reader.outgrow()
         dl.randomize()
         dl.before_iter()
         order, given = dl.get_idxs(), 0
@@ -68,11 +71,12 @@ class PrefixCache:
         dl.after_iter()
 
     def reserve(self, wanted: int, useful: Sequence[Prefix]) -> None:
-        """Frees up to `wanted` bytes: first what was kept for later, then what the present fit cannot start from."""
+        """Frees up to `wanted` bytes: first what was kept for later, then what is of no use or has lain idle."""
         for key, table in sorted(self.tables.items(), key=lambda item: (item[1].in_use, -item[1].last_used)):
             if self.budget - self.nbytes >= wanted:
                 break
-            if key.prefix not in useful or not table.in_use or table.last_used < self.passes - _IDLE_PASSES:
+            patience = _IDLE_PASSES if key.prefix == useful[-1] else _EARLIER_CUT_PASSES
+            if key.prefix not in useful or not table.in_use or table.last_used < self.passes - patience:
                 del self.tables[key]
 
 
@@ -88,6 +92,15 @@ class _Pass:
     def read(self, indices: Sequence[int]) -> Tensor:
         table = self._table(len(self.prefixes))
         return table.fetch(indices, self._compute) if table else self._compute(list(indices))
+
+    def outgrow(self) -> None:
+        """Drops a table that had room for only some photos, if one for all of them can now take its place."""
+        cut, cache = len(self.prefixes), self.cache
+        if (key := self._key(cut)) and (table := self._table(cut)) and not self.spare and len(table.rows) < self.dl.n:
+            lacking = (self.dl.n - len(table.rows)) * table.rows[0].nbytes
+            cache.reserve(lacking, self.prefixes)
+            if cache.budget - cache.nbytes >= lacking:
+                del cache.tables[key]
 
     def fill(self, left_out: Sequence[int]) -> None:
         """An epoch drops its last few photos. Later epochs would meet them singly, each at a whole chunk's cost."""
@@ -133,9 +146,8 @@ class _Pass:
 
     def _table(self, cut: int) -> _Activations | None:
         key = self._key(cut)
-        if table := key and self.cache.tables.get(key):
-            table.last_used = self.cache.passes
-            table.in_use |= self._is_needed_now(cut)
+        if (table := key and self.cache.tables.get(key)) and (self._is_needed_now(cut) or not table.in_use):
+            table.last_used, table.in_use = self.cache.passes, self._is_needed_now(cut)
         return table or None
 
     def _store(self, cut: int, indices: list[int], batch: Tensor) -> None:

@@ -244,6 +244,20 @@ class TestPrefixCache:
         learn.fit(2)
         assert self.seen == filled
 
+    def test_what_an_earlier_fit_started_from_gives_way_to_a_long_fit_of_fewer_layers(self, learn):
+        def read(frozen_to, views):
+            learn.freeze_to(frozen_to)
+            for view in views:
+                learn.dls.train.view = view
+                list(learn.batches_of(learn.dls.train)[1])
+
+        read(-3, range(2))
+        learn.prefix_cache.budget = learn.prefix_cache.nbytes  # Four views at the later cut take just as much.
+        read(-2, [0, 1, 2, 3] * 4)
+        filled = self.seen
+        read(-2, range(4))
+        assert self.seen == filled
+
     def test_without_views_each_epoch_is_augmented_afresh(self, learn):
         learn.views = 0
         learn.fit(1)
