@@ -29,6 +29,7 @@ _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
 _CLEAR_GAIN = 1.5  # Standard errors.
 _FEW_OBLONG = 0.25
+_SMALL_SET = 600  # Up to so many training photos, four blocks gain far more than two, in half as much time again.
 
 
 def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
@@ -118,6 +119,8 @@ def head_stage(name: str, settings: Settings, skip: str | None = None) -> Stage:
 
 
 def _tuning(name: str, start: Stage, network: Network, results: Metrics, **changes: Any) -> Stage:
+    if results.data.photos["train"] <= _SMALL_SET:
+        changes["unfreeze_from"] = "layer3"
     settings, remarks = as_the_data_asks(_changed(start.settings, **{"finetune_epochs": _EPOCHS, **changes}), results)
     summary = f"{settings.backbone} from {settings.unfreeze_from} at {settings.image_size or 'its own'} px{remarks}"
     recipe = recipes.fine_tuning(settings, network)

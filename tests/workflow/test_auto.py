@@ -57,7 +57,7 @@ def test_a_flag_that_cannot_apply_is_refused(values):
         Request.of("photos", None, values)
 
 
-def results(run, valid=1000, mirrored=None, skipped=(), oblong_share=1, **scores):
+def results(run, train=2000, valid=1000, mirrored=None, skipped=(), oblong_share=1, **scores):
     stages = {
         name: StageRecord(
             valid_accuracy=s,
@@ -70,7 +70,7 @@ def results(run, valid=1000, mirrored=None, skipped=(), oblong_share=1, **scores
         )
         for name, s in scores.items()
     }
-    shape = {"photos": {"valid": valid}, "short_side": 500, "oblong_share": oblong_share}
+    shape = {"photos": {"train": train, "valid": valid}, "short_side": 500, "oblong_share": oblong_share}
     data = run.folder.metrics.data.model_copy(update=shape)
     changes = {"stages": stages, "data": data, "skipped": dict.fromkeys(skipped, NO_TIME), "refit": None}
     return run.folder.metrics.model_copy(update=changes)
@@ -111,6 +111,11 @@ def test_the_framing_and_the_mirror_follow_validation(run, other, is_clear):
     metrics = results(run, small_head=0.7, small_last_block=0.8, whole_head=0.7 + other, mirrored=0.7 - other)
     settings = to_come(metrics)["finetuned"].settings
     assert (settings.resize, settings.flip) == (("whole", "none") if is_clear else ("auto", "horizontal"))
+
+
+@pytest.mark.parametrize(("train", "group"), [(300, "layer3"), (2000, "layer4")])
+def test_a_small_set_tunes_four_blocks_at_once(run, train, group):
+    assert to_come(results(run, train=train, **TUNING_HELPS))["finetuned"].recipe.unfreeze_from == group
 
 
 @pytest.mark.parametrize(("left", "epochs"), [(1000, 6), (475, 4), (300, None)])
