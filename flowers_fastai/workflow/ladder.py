@@ -29,7 +29,7 @@ _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
 _CLEAR_GAIN = 1.5  # Standard errors.
 _FEW_OBLONG = 0.25
-_SMALL_SET = 600  # Up to so many training photos, four blocks gain far more than two, in half as much time again.
+_SMALL_SET = 600  # Up to so many training photos, four blocks beat two, and take about 1.5 times as long.
 
 
 def ladder(settings: Settings, network: Network, results: Metrics) -> list[Stage]:
