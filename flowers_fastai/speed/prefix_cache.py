@@ -31,9 +31,13 @@ class _Activations(TensorStore):
     """Of one view of one loader's photos, at one cut."""
 
     last_used = 0
-    """Once it is in use, feeding a later cut does not count."""
     in_use = False
     """False while it has only been kept for later; it then gives way to a table that is needed now."""
+
+    def touch(self, now: int, is_needed: bool) -> None:
+        """Once it has been in use, merely feeding a later cut does not keep it fresh."""
+        if is_needed or not self.in_use:
+            self.last_used, self.in_use = now, is_needed
 
 
 @dataclass
@@ -50,6 +54,10 @@ class PrefixCache:
     @property
     def nbytes(self) -> int:
         return sum(table.nbytes for table in self.tables.values())
+
+    @property
+    def free_bytes(self) -> int:
+        return self.budget - self.nbytes
 
     def batches(
         self, dl: FastDL, network: Network, prefixes: list[Prefix], keep: bool, spare: bool
@@ -73,7 +81,7 @@ class PrefixCache:
     def reserve(self, wanted: int, useful: Sequence[Prefix]) -> None:
         """Frees up to `wanted` bytes: first what was kept for later, then what is of no use or has lain idle."""
         for key, table in sorted(self.tables.items(), key=lambda item: (item[1].in_use, -item[1].last_used)):
-            if self.budget - self.nbytes >= wanted:
+            if self.free_bytes >= wanted:
                 break
             patience = _IDLE_PASSES if key.prefix == useful[-1] else _EARLIER_CUT_PASSES
             if key.prefix not in useful or not table.in_use or table.last_used < self.passes - patience:
@@ -99,7 +107,7 @@ class _Pass:
         if (key := self._key(cut)) and (table := self._table(cut)) and not self.spare and len(table.rows) < self.dl.n:
             lacking = (self.dl.n - len(table.rows)) * table.rows[0].nbytes
             cache.reserve(lacking, self.prefixes)
-            if cache.budget - cache.nbytes >= lacking:
+            if cache.free_bytes >= lacking:
                 del cache.tables[key]
 
     def fill(self, left_out: Sequence[int]) -> None:
@@ -146,15 +154,16 @@ class _Pass:
 
     def _table(self, cut: int) -> _Activations | None:
         key = self._key(cut)
-        if (table := key and self.cache.tables.get(key)) and (self._is_needed_now(cut) or not table.in_use):
-            table.last_used, table.in_use = self.cache.passes, self._is_needed_now(cut)
-        return table or None
+        if key is None or key not in self.cache.tables:
+            return None
+        self.cache.tables[key].touch(self.cache.passes, self._is_needed_now(cut))
+        return self.cache.tables[key]
 
     def _store(self, cut: int, indices: list[int], batch: Tensor) -> None:
         if (key := self._key(cut)) and key not in self.cache.tables:
             if self._is_needed_now(cut):
                 self.cache.reserve(self.dl.n * batch[0].nbytes, self.prefixes)
-            capacity = min(self.dl.n, (self.cache.budget - self.cache.nbytes) // batch[0].nbytes)
+            capacity = min(self.dl.n, self.cache.free_bytes // batch[0].nbytes)
             if capacity >= min(self.dl.n, self.dl.bs):
                 self.cache.tables[key] = _Activations(batch, capacity)
         if table := self._table(cut):

@@ -58,7 +58,7 @@ def _climb(settings: Settings, network: Network, results: Metrics) -> list[Stage
     done = results.stages.get(FINETUNED)
     tuned_from = framed if done and done.model and done.model.image_size == SMALL_SIZE else start
     tuned = _tuning(FINETUNED, tuned_from, network, results)
-    deeper = _tuning(DEEPER, start, network, results, unfreeze_from="layer3", finetune_epochs=_DEEPER_EPOCHS)
+    deeper = _tuning(DEEPER, start, network, results)
     larger = head_stage(LARGE_HEAD, _changed(full.settings, backbone="dinov2-base"))
 
     skips = _skips_of_costly_steps(results)
@@ -118,10 +118,11 @@ def head_stage(name: str, settings: Settings, skip: str | None = None) -> Stage:
     return Stage(name, settings, summary=f"a head on {settings.backbone}{size}, on {framing}", skip=skip)
 
 
-def _tuning(name: str, start: Stage, network: Network, results: Metrics, **changes: Any) -> Stage:
-    if results.data.photos["train"] <= _SMALL_SET:
-        changes["unfreeze_from"] = "layer3"
-    settings, remarks = as_the_data_asks(_changed(start.settings, **{"finetune_epochs": _EPOCHS, **changes}), results)
+def _tuning(name: str, start: Stage, network: Network, results: Metrics) -> Stage:
+    settings = _changed(start.settings, finetune_epochs=_DEEPER_EPOCHS if name == DEEPER else _EPOCHS)
+    if name == DEEPER or results.data.photos["train"] <= _SMALL_SET:
+        settings = _changed(settings, unfreeze_from="layer3")
+    settings, remarks = as_the_data_asks(settings, results)
     summary = f"{settings.backbone} from {settings.unfreeze_from} at {settings.image_size or 'its own'} px{remarks}"
     recipe = recipes.fine_tuning(settings, network)
     return Stage(name, settings, recipe, start.name, known_photos=_TUNED_KNOWN_PHOTOS, summary=summary)
