@@ -61,6 +61,7 @@ def simulate(name, pool, scored, chosen, drawn):
 
     def by_labeller(seed):
         labeller = Labeller(name, f"{seed}.csv", gallery=Gallery(list(pool), Settings(seed=seed)))
+        labeller.gallery.seems_stored = lambda: False  # As with empty caches: the first page comes from a sample.
         answer(labeller, pool, chosen)
         return labeller.labels()
 

@@ -17,6 +17,7 @@ from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 from torch import Tensor
 
 from ..backbones.catalogue import find_backbone, is_backbone, preprocessing_for
+from ..backbones.watching import watched_modules, watching_features
 from ..backbones.weights import pretrained_model
 from ..batches.recognise import NotEmbeddable, geometry_of
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
@@ -31,7 +32,6 @@ from ..support.errors import FlowersError, UsageError
 from ..tasks.arrays import Flags, Floats
 from ..tasks.choosing import make_task
 from ..training.extractor import normalised
-from ..training.outputs import watched_modules, watching_features
 from ..training.pickling import portable
 
 

@@ -2,9 +2,14 @@
 
 from typing import Any
 
+SMALL_SIZE, FULL_SIZE = 126, 224
+"""The sides, in pixels, at which the preset auto and the labeller show photos to DINOv2."""
+
 PRESETS: dict[str, dict[str, Any]] = {
     # Its first step. workflow/ladder.py has the others.
-    "auto": {"backbone": "dinov2", "image_size": 126, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0},
+    "auto": {
+        "backbone": "dinov2", "image_size": SMALL_SIZE, "unfreeze_from": "layer4", "backbone_lr": None, "trials": 0,
+    },
     "default": {},
     "full": {},
     "tutorial": {

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backbones.network import Network
+from ..backbones.watching import middle_block, pooled, watched_modules, watching_features
 from ..datasets.photo_set import Photo
 from ..features.heads import Head
 from ..features.store import FeatureStore
@@ -26,7 +27,6 @@ from ..speed.folding import fold_batchnorm
 from ..support.errors import named
 from ..support.parallel import thread_map
 from ..tasks.arrays import Floats
-from .outputs import middle_block, pooled, watched_modules, watching_features
 
 Progress = Callable[[float], None] | None
 """Is told the share of the work that is done."""

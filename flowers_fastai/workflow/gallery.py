@@ -14,11 +14,11 @@ from ..backbones.catalogue import preprocessing_for
 from ..datasets.photo_set import Photo
 from ..features.ridge import ridge_inputs
 from ..settings.fields import Settings
+from ..settings.presets import FULL_SIZE, SMALL_SIZE
 from ..support.errors import PhotoError
 from ..support.terminal import tracking
 from ..tasks.arrays import Floats
 from ..training.extractor import Extractor
-from .ladder import FULL_SIZE, SMALL_SIZE
 
 Progress = Callable[[int, int], object]
 """Is told how many photos of how many have been read."""

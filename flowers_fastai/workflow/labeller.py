@@ -37,7 +37,7 @@ from .gallery import Gallery, Progress, Seen
 from .label_check import Labelled, Suspect, find_suspects, task_of
 
 PathLike = str | os.PathLike[str]
-_FIRST_PAGE_FROM = 256
+_FIRST_PAGE_FROM = 128  # The user waits while these go through the backbone.
 _CHECK_EVERY, _RECENT_CHECKS = 10, 40
 _OUTCOMES = {GUESSED_RIGHT, GUESSED_WRONG}
 

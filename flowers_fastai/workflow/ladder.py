@@ -18,12 +18,11 @@ from ..runs.records import (
     Metrics,
 )
 from ..settings.fields import Settings
-from ..settings.presets import PRESETS
+from ..settings.presets import FULL_SIZE, SMALL_SIZE
 from ..training import recipes
 from .saved_models import chosen_stage, run_to_inherit
 from .steps import Stage
 
-SMALL_SIZE, FULL_SIZE = PRESETS["auto"]["image_size"], 224
 _EPOCHS, _DEEPER_EPOCHS = 6, 12
 _TUNED_KNOWN_PHOTOS = 512  # Each costs a pass through the tuned model.
 _FEWEST_MISTAKES = 6  # Mending fewer, and making no new one, could still be luck.
