@@ -60,7 +60,7 @@ def _holds_features(file: Path) -> bool:
 
 
 def _backbone(values: dict[str, Any]) -> Classifier:
-    from ..export.torch_classifiers import BackboneClassifier
+    from ..export.backbone_classifier import BackboneClassifier
     from ..settings.ini_file import resolve_settings
 
     return BackboneClassifier(resolve_settings(values))

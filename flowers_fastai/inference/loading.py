@@ -21,13 +21,13 @@ def load(model: str | Path) -> Classifier:
     if path.is_file() and path.suffix.lower() == ".onnx":
         return OnnxClassifier(path)
     if path.is_file() and path.suffix.lower() == ".pkl":
-        from ..export.torch_classifiers import LearnerClassifier
+        from ..export.learner_classifier import LearnerClassifier
 
         return LearnerClassifier(path)
     if path.exists():
         raise UsageError(f'"{model}" is not a model. Give a run folder, an .onnx file or a .pkl file.')
     if str(model).startswith("hf-hub:") or (len(path.parts) == 1 and path.suffix not in (".onnx", ".pkl")):
-        from ..export.torch_classifiers import BackboneClassifier
+        from ..export.backbone_classifier import BackboneClassifier
 
         if classifier := BackboneClassifier.named(str(model)):
             return classifier

@@ -21,7 +21,7 @@ from flowers_fastai.backbones.catalogue import preprocessing_for
 from flowers_fastai.backbones.downloads import download
 from flowers_fastai.backbones.watching import watched_modules, watching_features
 from flowers_fastai.datasets.demo import draw_flower
-from flowers_fastai.export.torch_classifiers import BackboneClassifier
+from flowers_fastai.export.backbone_classifier import BackboneClassifier
 from flowers_fastai.settings.checking import make_settings
 from flowers_fastai.settings.fields import Settings
 from flowers_fastai.workflow.trainer import Trainer
