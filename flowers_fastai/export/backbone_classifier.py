@@ -1,8 +1,10 @@
 """The classifier interface over a pretrained backbone as it is."""
 
 import threading
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 
@@ -10,6 +12,7 @@ from ..backbones.catalogue import find_backbone, is_backbone, preprocessing_for
 from ..backbones.weights import pretrained_model
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
 from ..hardware.memory import heap_watch
+from ..hardware.streams import map_in_streams
 from ..photos.decoding import PhotoSource, Pixels
 from ..settings.checking import make_settings
 from ..settings.fields import Settings
@@ -44,12 +47,19 @@ class BackboneClassifier(TorchClassifier):
         return self._preprocessing.crop(photo)
 
     def _outputs(self, batch: Pixels, pre_logits: bool) -> Floats:
-        pixels = normalised(batch.copy(), self._preprocessing, self._device).contiguous(
-            memory_format=fast_layout(self._device)
-        )
-        with self._lock, torch.no_grad(), arithmetic(self._device, self._precision):
-            output = self._model.forward_head(self._model.forward_features(pixels), pre_logits=pre_logits)
+        compute = partial(self._compute, pre_logits=pre_logits)
+        with self._lock:
             heap_watch.after_batch()
+            if len(batch) == 1:  # A lone photo gets all the cores.
+                return compute(batch)
+            return np.concatenate(list(map_in_streams(compute, np.array_split(batch, 2), self._device)))
+
+    @torch.no_grad()
+    def _compute(self, crops: Pixels, pre_logits: bool) -> Floats:
+        pixels = normalised(crops.copy(), self._preprocessing, self._device)
+        with arithmetic(self._device, self._precision):
+            features = self._model.forward_features(pixels.contiguous(memory_format=fast_layout(self._device)))
+            output = self._model.forward_head(features, pre_logits=pre_logits)
         # A class token is a view, which would keep all the batch's tokens alive.
         result: Floats = output.to("cpu", torch.float32, copy=True).numpy()
         return result
