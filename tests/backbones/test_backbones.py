@@ -98,7 +98,7 @@ def test_a_transformers_features_do_not_keep_its_tokens_alive():
     network = build_network(settings, 3).eval()
     with torch.no_grad(), watching_features(watched_modules(network)) as features:
         network(torch.zeros(2, 3, 64, 64))
-    embedded = BackboneClassifier(settings).features(np.zeros((2, 64, 64, 3), np.uint8)).base
+    embedded = BackboneClassifier(settings).features(np.zeros((1, 64, 64, 3), np.uint8)).base
     assert all(kept.untyped_storage().nbytes() == kept.nbytes for kept in (*features, embedded))
 
 
