@@ -49,10 +49,12 @@ class BackboneClassifier(TorchClassifier):
     def _outputs(self, batch: Pixels, pre_logits: bool) -> Floats:
         compute = partial(self._compute, pre_logits=pre_logits)
         with self._lock:
-            heap_watch.after_batch()
             if len(batch) == 1:  # A lone photo gets all the cores.
-                return compute(batch)
-            return np.concatenate(list(map_in_streams(compute, np.array_split(batch, 2), self._device)))
+                outputs = compute(batch)
+            else:
+                outputs = np.concatenate(list(map_in_streams(compute, np.array_split(batch, 2), self._device)))
+            heap_watch.after_batch()
+        return outputs
 
     @torch.no_grad()
     def _compute(self, crops: Pixels, pre_logits: bool) -> Floats:
