@@ -4,7 +4,6 @@ import threading
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 
@@ -12,7 +11,7 @@ from ..backbones.catalogue import find_backbone, is_backbone, preprocessing_for
 from ..backbones.weights import pretrained_model
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
 from ..hardware.memory import heap_watch
-from ..hardware.streams import map_in_streams
+from ..hardware.streams import share_among_streams
 from ..photos.decoding import PhotoSource, Pixels
 from ..settings.checking import make_settings
 from ..settings.fields import Settings
@@ -47,12 +46,8 @@ class BackboneClassifier(TorchClassifier):
         return self._preprocessing.crop(photo)
 
     def _outputs(self, batch: Pixels, pre_logits: bool) -> Floats:
-        compute = partial(self._compute, pre_logits=pre_logits)
         with self._lock:
-            if len(batch) == 1:  # A lone photo gets all the cores.
-                outputs = compute(batch)
-            else:
-                outputs = np.concatenate(list(map_in_streams(compute, np.array_split(batch, 2), self._device)))
+            outputs = share_among_streams(partial(self._compute, pre_logits=pre_logits), batch, self._device)
             heap_watch.after_batch()
         return outputs
 

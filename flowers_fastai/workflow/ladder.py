@@ -118,8 +118,10 @@ def head_stage(name: str, settings: Settings, skip: str | None = None) -> Stage:
 
 
 def _tuning(name: str, start: Stage, network: Network, results: Metrics) -> Stage:
-    settings = _changed(start.settings, finetune_epochs=_DEEPER_EPOCHS if name == DEEPER else _EPOCHS)
-    if name == DEEPER or results.data.photos["train"] <= _SMALL_SET:
+    settings = _changed(start.settings, finetune_epochs=_EPOCHS)
+    if name == DEEPER:
+        settings = _changed(settings, finetune_epochs=_DEEPER_EPOCHS, unfreeze_from="layer3")
+    elif results.data.photos["train"] <= _SMALL_SET:
         settings = _changed(settings, unfreeze_from="layer3")
     settings, remarks = as_the_data_asks(settings, results)
     summary = f"{settings.backbone} from {settings.unfreeze_from} at {settings.image_size or 'its own'} px{remarks}"
