@@ -21,6 +21,7 @@ from job import ON_GPU, Fit, Job
 
 from flowers_fastai import Settings
 from flowers_fastai.datasets.flowers102 import find_flowers102
+from flowers_fastai.hardware.devices import CPU, pick_precision
 
 DEFAULTS = Settings()
 HEAD = Fit(DEFAULTS.head_epochs, [3e-3])
@@ -31,7 +32,8 @@ GOAL = 0.93
 # Three epochs fall short on both sides. A head of its own is nearly free for us, and costs a peer 20 epochs.
 OUR_SPRINT = [HEAD, Fit(4, [2e-4, 1e-3], head_keep=0.1, pct_start=0.05)]
 PEERS_SPRINT = [Fit(4, [3e-4, 1e-3], head_keep=0.0, pct_start=0.05)]
-AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+# Our convolutions are MKL's matrix products and the peers' are oneDNN's, so a fair limit holds back both.
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
 def machine_speed():
@@ -127,11 +129,12 @@ def sprints(jobs):
     return jobs.our_sprint(), *(peer.until_goal() for peer in peers)
 
 
-def without_bf16(jobs):
+def without_bf16(jobs, fits):
     """Our second epoch of fine-tuning still fills a view, so the scaling counts against us."""
-    ours = jobs.engine("ours", "avx2", (HEAD.epochs, 2), AVX2, views=DEFAULTS.views)
-    peers = [jobs.engine(peer, "avx2", (1, 1), AVX2) for peer in PEERS]
-    return ours.until(2), *(peer.until(2) for peer in peers)
+    variant, limit = ("avx2", AVX2) if pick_precision(CPU) == "bf16" else ("", None)
+    ours = jobs.engine("ours", variant, (HEAD.epochs, 2), limit, views=DEFAULTS.views)
+    peers = [jobs.engine(peer, variant, (1, 1), limit) for peer in PEERS]
+    return ours.until(fits), *(peer.until(fits) for peer in peers)
 
 
 ROWS = {
@@ -141,8 +144,10 @@ ROWS = {
     "search": ("20 trials of 5 epochs", search),
     "goal": ("to 93%, against 50 epochs", lambda jobs: (jobs.our_sprint(), *(p.until(2) for p in jobs.fifty_epochs()))),
     "sprint": ("to 93%, against the peers' best recipe", sprints),
-    **({} if ON_GPU else {"avx2": ("50 epochs with reused views, without bf16", without_bf16)}),
 }
+if not ON_GPU:
+    ROWS["fp32"] = "50 epochs with reused views, without bf16", lambda jobs: without_bf16(jobs, 2)
+    ROWS["fp32-head"] = "the 20 epochs of the head, without bf16", lambda jobs: without_bf16(jobs, 1)
 
 
 def cell(result, ours=None):
