@@ -31,7 +31,7 @@ class Original:
     def __init__(self, classifier: Classifier, photos: Sequence[Photo]) -> None:
         # Training photos are the easiest to agree on, so they come last.
         order = np.random.default_rng(0).permutation(len(photos))
-        ordered = sorted((photos[i] for i in order), key=lambda photo: photo.split == "train")
+        ordered = sorted((photos[i] for i in order.tolist()), key=lambda photo: photo.split == "train")
         self._classifier, self._rounds = classifier, list(batched(ordered, _ROUND))
         self._answers: list[tuple[Floats, Flags]] = []
 

@@ -71,7 +71,7 @@ def _preprocess(how: Preprocessing) -> Builder:
         sizes = op("Max", op("Div", op("Mul", sides, how.resize), fitted), 1)
     image = _resize(op, image, sizes, how)
     if how.mode in ("whole", "border"):
-        lack, fill = op("Sub", how.resize, sizes), np.float32(how.fill)  # type: ignore[arg-type]
+        lack, fill = op("Sub", how.resize, sizes), np.array(how.fill, np.float32)
         first = op("Div", lack, 2)
         margins = op("Concat", first, op("Sub", lack, first), axis=0)
         image = op("Add", op("Pad", op("Sub", op("Cast", image, to=_FLOAT), fill), margins, "", axes), fill)

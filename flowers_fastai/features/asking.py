@@ -49,7 +49,8 @@ def doubtful(
     # A class that nobody has named yet may get a clear margin, but it looks like none of the answered photos.
     familiarity = (waiting @ answered[:: len(answered) // _MOST_COMPARED + 1].T).max(axis=1)
     candidates = np.argsort(margins + _FAMILIARITY_WEIGHT * familiarity, kind="stable")[: PAGES_OF_CANDIDATES * count]
-    return candidates[typical(waiting[candidates], count, random)]
+    chosen: Indices = candidates[typical(waiting[candidates], count, random)]
+    return chosen
 
 
 class Guesser:

@@ -19,7 +19,8 @@ class Head(NamedTuple):
     penalty: float
 
     def logits(self, features: Floats) -> Floats:
-        return features @ self.weight.T + self.bias
+        logits: Floats = features @ self.weight.T + self.bias
+        return logits
 
 
 def solve_head(task: Task, features: Floats, targets: Targets, penalty: float, start: Head | None = None) -> Head:
@@ -72,4 +73,5 @@ def _photo_weights(task: Task, targets: Targets) -> Floats:
     """A fold that is held out takes much of a small class with it, which would count against that very class."""
     wanted = np.ones(len(task.classes)) if task.balance or not len(task.counts) else np.array(task.counts, float)
     of_class = wanted / wanted.sum() * targets.sum() / np.maximum(targets.sum(axis=0), 1)
-    return np.where(targets.any(axis=1), targets @ of_class / np.maximum(targets.sum(axis=1), 1), 1.0)
+    weights: Floats = np.where(targets.any(axis=1), targets @ of_class / np.maximum(targets.sum(axis=1), 1), 1.0)
+    return weights

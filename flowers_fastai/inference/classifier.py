@@ -136,7 +136,7 @@ class Classifier(ABC):
         def evidence(photos: Iterable[PhotoSource]) -> tuple[str, Floats]:
             batches = batched(map(self.prepare, photos), self.batch_size)
             stated = np.concatenate([self.score(np.stack(batch))[0] for batch in batches]).astype(np.float64)
-            name = label or self.answer(Scored(stated[0], False)).label or self.classes[stated[0].argmax()]
+            name = label or self.answer(Scored(stated[0, :], False)).label or self.classes[stated[0].argmax()]
             sharp = np.maximum((stated - self.smoothing / self.task.outcomes) / (1 - self.smoothing), 1e-12)
             return name, self.task.log_odds(sharp, self.classes.index(name))
 

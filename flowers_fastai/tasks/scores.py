@@ -118,8 +118,7 @@ def score(
     )
     bins, classes = reliability(stated.ravel(), came_true.ravel()), confusion.per_class()
     boldest_error = np.where(came_true, 0, stated).max(axis=1)
-    wrong = np.flatnonzero(~confusion.right)
-    wrong = wrong[np.argsort(-boldest_error[wrong], kind="stable")]
+    wrong: list[int] = sorted(np.flatnonzero(~confusion.right).tolist(), key=lambda i: -boldest_error[i])
     examples = {(task.classes[a], task.classes[b]): paths[i] for i in wrong[::-1] for a, b in confusion.mixed_up(i)}
     confidence, right = answer_confidence(task, probabilities, answers), confusion.right
     labels, given = (["; ".join(task.names(row)) for row in rows] for rows in (targets, answers))

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import batched, chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -144,7 +145,8 @@ class Extractor:
         for tensor in nn.Sequential(*self._network.sequence[: self._stop]).state_dict().values():
             digest.update(tensor.cpu().contiguous().numpy().data)
         # Statistics that were read off a loader have been through float32.
-        how = replace(self._how, **{name: np.float32(getattr(self._how, name)) for name in ("mean", "std")})  # type: ignore[arg-type]
+        rounded: dict[str, Any] = {name: np.float32(getattr(self._how, name)) for name in ("mean", "std")}
+        how = replace(self._how, **rounded)
         return f"{digest.hexdigest()} {how} {self._precision} {self._device.type}"
 
 

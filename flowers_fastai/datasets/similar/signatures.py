@@ -79,14 +79,16 @@ def crop(pictures: Pixels, shares: Floats, side: int) -> Floats:
     across, down = (blur_weights(shares[:, [axis]] * centres(side), source, 0.8 / side) for axis in (0, 1))
     if pictures.ndim == 4:
         across, down = across[:, None], down[:, None]
-    return down @ pictures.astype(np.float32) @ across.swapaxes(-1, -2)
+    middles: Floats = down @ pictures.astype(np.float32) @ across.swapaxes(-1, -2)
+    return middles
 
 
 def blurred(pictures: Floats, pixels: float, side: int | None = None) -> Floats:
     """Square pictures under a Gaussian blur of that many pixels, shrunk to `side` if given."""
     source = pictures.shape[-1]
     weights = _blur_matrix(source, side or source, pixels)
-    return weights @ (pictures.reshape(-1, source) @ weights.T).reshape(len(pictures), source, len(weights))
+    blurry: Floats = weights @ (pictures.reshape(-1, source) @ weights.T).reshape(len(pictures), source, len(weights))
+    return blurry
 
 
 @cache
