@@ -1,19 +1,22 @@
 """Fits each stage of the preset auto to the time that is left, with the test and the export set aside."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fastai.callback.core import Callback, CancelFitException
 
 from ..runs.records import NO_TIME, Metrics
-from .estimate import Estimate
+from .estimate import EXPORT_SECONDS, Estimate
 from .steps import Stage
 
 DEFAULT_MINUTES = 10.0
+LONG_SECONDS = 40
+"""A better model goes to disk before a wait this long."""
 _FEWEST_EPOCHS = 3
 _CLOSING_SHARE, _GRACE_SHARE = 0.2, 0.04
 _OVERTIME_SHARE = 0.25
+_STEADYING_SECONDS = 30  # Epochs of a few seconds say little about the machine's pace.
 _STUDENT_SHARE = 0.3  # Of the whole budget, the least that teachers leave to their student.
 _TEACHING_SHARE = 0.2  # Of the time left, the most that a teacher spends on unlabelled photos.
 
@@ -66,10 +69,20 @@ class Budget:
             return seconds + estimate.teaching(stage) + _STUDENT_SHARE * 60 * self.minutes + self.counted(closing)
         return seconds + self.counted(max(closing, estimate.test_and_export(stage)))
 
+    def allows_export(self, best: Stage, before: Stage, is_first: bool) -> bool:
+        """Under a limit of size an export is slow, and is not worth it before a shorter stage that may outdate it."""
+        weighing = self.estimate_for(best).weighing()
+        is_due = self.seconds(before) > max(weighing, LONG_SECONDS) or (is_first and weighing < LONG_SECONDS)
+        return is_due and self.left - self.cost(before, 0.0) > weighing + EXPORT_SECONDS
+
     def stop(self, stage: Stage, closing: float) -> StopAt:
         """For a stage that begins now. A little grace saves a last epoch that is seconds from its end."""
         afterwards = self.cost(stage, closing) - self.seconds(stage)
-        return StopAt(self.deadline - afterwards + _GRACE_SHARE * 60 * self.minutes + self._overtime(stage))
+        end = self.deadline + _GRACE_SHARE * 60 * self.minutes
+        if not self.is_firm:
+            return StopAt(end - afterwards + self._overtime(stage))
+        estimate = self.estimate_for(stage)
+        return StopAt(end, afterwards + estimate.calibration(stage), estimate.epochs(stage))
 
     def _overtime(self, stage: Stage) -> float:
         """Seconds of tuning on stored tokens repay minutes of passing the photos, even if those ran late."""
@@ -89,13 +102,18 @@ def _longest_first(stage: Stage) -> list[Stage]:
 
 
 class StopAt(Callback):
-    """Ends a fit that runs slower than was estimated. It keeps its best whole epoch."""
+    """Ends a fit that runs slower than was estimated, `reserve` seconds before `end`. It keeps its best whole epoch.
+
+    A machine that has slowed down will be slow in the test too, so the reserve grows as the epochs pass `expected`.
+    """
 
     order, ignores_pixels = 67, True
 
-    def __init__(self, moment: float) -> None:
-        self._moment = moment
+    def __init__(self, end: float, reserve: float = 0.0, expected: Sequence[float] = ()) -> None:
+        self._end, self._reserve, self._expected = end, reserve, expected
 
     def after_batch(self) -> None:
-        if self.training and time.monotonic() > self._moment:
+        taken = sum(epoch.seconds for epoch in self.history)
+        slowness = (_STEADYING_SECONDS + taken) / (_STEADYING_SECONDS + sum(self._expected[: len(self.history)]))
+        if self.training and time.monotonic() + self._reserve * max(1.0, slowness) > self._end:
             raise CancelFitException

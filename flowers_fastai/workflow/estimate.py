@@ -13,6 +13,7 @@ from ..backbones.network import Network
 from ..datasets.photo_set import SPLITS, PhotoSet
 from ..hardware.devices import arithmetic, fast_layout, pick_device, pick_precision
 from ..hardware.memory import keeping_freed_memory
+from ..runs.records import STUDENT_STAGES
 from ..settings.fields import Settings
 from ..support.errors import named
 from ..support.parallel import THREADS
@@ -55,7 +56,7 @@ class Estimate:
 
     def seconds(self, step: Step) -> float:
         if isinstance(step, Search):
-            return step.trials * _TYPICAL_TRIAL_SHARE * sum(self._epochs(step.trial))
+            return step.trials * _TYPICAL_TRIAL_SHARE * sum(self.epochs(step.trial))
         if not step.recipe:
             size = len(self._train) * self._network.fc.weight.numel() * (_FOLDED_SOLVINGS if self._photos.folds else 1)
             tested = self._test if step.repeats and step.settings.refit_all else []
@@ -64,16 +65,27 @@ class Estimate:
             if step.by_tokens:
                 passes = min(passes, self._tokens().count_missing(photos) + step.tries_mirror * len(self._valid))
             return _SAVING_SECONDS + (1 + len(step.rivals)) * (passes * self._until[-1] + size * _SOLVING_SECONDS)
-        # Calibration looks at training photos, whose frozen part an earlier stage may have left in the cache.
-        is_cached = self._finds_cache(step) or (step.by_tokens and not step.repeats)
-        known = 0 if is_cached else min(step.known_photos, len(self._train))
-        return sum(self._epochs(step)) + known * self._until[-1] + _SAVING_SECONDS
+        return sum(self.epochs(step)) + self.calibration(step)
+
+    def calibration(self, stage: Stage) -> float:
+        """From a stage's last epoch until it is saved."""
+        # It looks at training photos, whose frozen part an earlier stage may have left in the cache.
+        is_cached = self._finds_cache(stage) or (stage.by_tokens and not stage.repeats)
+        photos = 0 if is_cached else min(stage.known_photos, len(self._train))
+        if stage.teacher:  # A student's cache goes with the loaders that it was taught on.
+            photos += len(self._valid)
+        return photos * self.photo_seconds + _SAVING_SECONDS
+
+    def weighing(self) -> float:
+        """What a limit of size adds to an export: the file is compared with its original, and validated."""
+        photos = min(_COMPARED_PHOTOS, 3 * len(self._photos.photos)) + len(self._valid)
+        return photos * _INT8_COST * self.photo_seconds if self._is_limited else 0.0
 
     def test_and_export(self, stage: Stage | None = None) -> float:
         """If that stage wins."""
-        if self._is_limited:  # The file itself is compared with its original, validated and tested.
-            photos = _COMPARED_PHOTOS + len(self._valid) + len(self._test)
-            return min(photos, 4 * len(self._photos.photos)) * _INT8_COST * self.photo_seconds + EXPORT_SECONDS
+        if self._is_limited:  # The file itself is tested. A teacher is exported too, for the report.
+            exports = 2 if stage and stage.name in STUDENT_STAGES else 1
+            return self.weighing() + len(self._test) * _INT8_COST * self.photo_seconds + exports * EXPORT_SECONDS
         photos = self._features().count_missing(self._test) if stage and not stage.recipe else len(self._test)
         return photos * self.photo_seconds + EXPORT_SECONDS
 
@@ -83,13 +95,11 @@ class Estimate:
 
     def share_done(self, stage: Stage) -> Callable[[float], float]:
         """From the share of a fit's batches to the share of its time."""
-        passed = np.cumsum([0.0, *self._epochs(stage)])
+        passed = np.cumsum([0.0, *self.epochs(stage)])
         return lambda batches: float(np.interp(batches, np.linspace(0, 1, len(passed)), passed) / passed[-1])
 
-    def _finds_cache(self, stage: Stage) -> bool:
-        return bool(stage.start) and not stage.repeats and stage.settings.preset != "auto"
-
-    def _epochs(self, stage: Stage) -> list[float]:
+    def epochs(self, stage: Stage) -> list[float]:
+        """The seconds of each."""
         recipe, train, valid = stage.recipe, len(self._train) + stage.unlabelled, len(self._valid)
         assert recipe
         if stage.repeats:
@@ -110,6 +120,9 @@ class Estimate:
                 uncached += valid
             seconds.append(_EPOCH_SECONDS + moving + frozen * uncached)
         return seconds
+
+    def _finds_cache(self, stage: Stage) -> bool:
+        return bool(stage.start) and not stage.repeats and stage.settings.preset != "auto"
 
 
 @torch.no_grad()

@@ -18,15 +18,14 @@ from ..settings.fields import Settings
 from ..support.terminal import Tracker, duration, say
 from ..support.wording import counted
 from .bench import Bench
-from .budget import DEFAULT_MINUTES, Budget
-from .estimate import EXPORT_SECONDS, Estimate
+from .budget import DEFAULT_MINUTES, LONG_SECONDS, Budget
+from .estimate import Estimate
 from .fitting import Watch, refit_stage, start_of, train_stage
 from .plan import plan
 from .publishing import publish
 from .solving import cross_validate_stage, solve_stage
 from .steps import Search, Stage, Step
 
-_LONG_SECONDS = 40
 TEST = "test"
 """The last phase of the progress bar, after the plan's steps."""
 
@@ -76,10 +75,14 @@ class Trainer:
 
     def closing_seconds(self) -> float:
         """To test and export the best stage so far."""
-        if not (metrics := self.folder.metrics).shippable:
+        if not self.folder.metrics.shippable:
             return 0.0
-        best = next(step for step in self.plan() if step.name == metrics.best_stage() and isinstance(step, Stage))
+        best = self._best_stage()
         return self.bench(best.settings).estimate.test_and_export(best)
+
+    def _best_stage(self) -> Stage:
+        name = self.folder.metrics.best_stage()
+        return next(step for step in self.plan() if step.name == name and isinstance(step, Stage))
 
     def execute(self, step: Step) -> None:
         """Runs a step, and records its result or why it has none."""
@@ -101,7 +104,7 @@ class Trainer:
         for bench in self._benches.values():
             bench.free_activations()  # The export needs the room.
         name, seconds = self.folder.metrics.best_model(), self.closing_seconds() if self.budget and test else 0.0
-        if seconds > _LONG_SECONDS and self.folder.metrics.published != name:
+        if seconds > LONG_SECONDS and self.folder.metrics.published != name:
             self.publish(test=False)  # The file need not wait for its test.
         if seconds:
             self.tracker.expect(TEST, seconds)
@@ -146,9 +149,8 @@ class Trainer:
             if not metrics.shippable:
                 raise
             return self._skip(stage, str(error))  # The models so far are still worth having.
-        seconds, has_room = budget.seconds(stage), budget.left - budget.cost(stage, 0.0) > EXPORT_SECONDS
-        is_due = seconds > _LONG_SECONDS or not metrics.published
-        if metrics.shippable and metrics.published != metrics.best_model() and is_due and has_room:
+        seconds, is_outdated = budget.seconds(stage), metrics.shippable and metrics.published != metrics.best_model()
+        if is_outdated and budget.allows_export(self._best_stage(), before=stage, is_first=not metrics.published):
             self.publish(test=False)
             say(f"        {self.folder.onnx} can be used from now on; a better model will replace it.")
         epochs = f"{counted(stage.recipe.epochs, 'epoch')} of " if stage.recipe and not stage.repeats else ""

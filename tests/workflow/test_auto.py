@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from fastai.callback.core import CancelFitException
 from helpers import TINY, draw_set, interrupt_after
 
 from flowers_fastai import Settings, load, train_all
@@ -149,11 +150,45 @@ def test_where_tuning_is_what_helps_a_long_pass_begins_only_if_tuning_can_follow
 @pytest.mark.parametrize(("is_firm", "skip"), [(True, NO_TIME), (False, None)])
 def test_a_pass_that_ran_late_is_still_followed_by_its_tuning_unless_the_user_set_the_limit(run, is_firm, skip):
     metrics = results(run, small_last_block=0.8, **HEADS)
-    estimate = SimpleNamespace(seconds=lambda _: 60, test_and_export=lambda *_: 50)
+    estimate = SimpleNamespace(
+        seconds=lambda _: 60, test_and_export=lambda *_: 50, calibration=lambda _: 0, epochs=lambda _: []
+    )
     budget, stages = Budget(time.monotonic() + 10, lambda _: estimate, is_firm=is_firm), to_come(metrics)
     assert budget.fit(stages["last_block"], metrics, closing=20).skip == skip
     assert budget.fit(stages["finetuned"], metrics, closing=20).skip == NO_TIME
-    assert (budget.stop(stages["last_block"], 20)._moment < time.monotonic() + 60) == is_firm
+    assert is_stopped(budget.stop(stages["last_block"], 20), epochs=[]) == is_firm
+
+
+def is_stopped(callback, epochs):
+    callback.learn = SimpleNamespace(training=True, history=[SimpleNamespace(seconds=taken) for taken in epochs])
+    try:
+        callback.after_batch()
+    except CancelFitException:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(
+    ("epochs", "calibration", "expected"),
+    [([500, 500], 0, False), ([500, 500], 600, True), ([900, 900], 0, True), ([100, 100], 600, True)],
+)
+def test_a_fit_stops_in_time_for_its_calibration_and_for_a_test_at_its_own_pace(run, epochs, calibration, expected):
+    estimate = SimpleNamespace(
+        seconds=lambda _: 3000, epochs=lambda _: [500] * 6, calibration=lambda _: calibration,
+        test_and_export=lambda *_: 1000,
+    )  # fmt: skip
+    budget, stage = Budget(time.monotonic() + 1300, lambda _: estimate), to_come(results(run, **TUNING_HELPS))
+    assert is_stopped(budget.stop(stage["finetuned"], closing=20), epochs) == expected
+
+
+@pytest.mark.parametrize(
+    ("weighing", "seconds", "is_first", "expected"),
+    [(0, 20, True, True), (0, 20, False, False), (90, 60, True, False), (90, 200, False, True), (90, 900, True, False)],
+)
+def test_an_early_export_neither_outlasts_the_next_stage_nor_takes_its_time(weighing, seconds, is_first, expected):
+    estimate = SimpleNamespace(seconds=lambda _: seconds, weighing=lambda: weighing, test_and_export=lambda *_: 50)
+    budget, stage = Budget(time.monotonic() + 1000, lambda _: estimate), ladder.head_stage("small_head", Settings())
+    assert budget.allows_export(stage, before=stage, is_first=is_first) == expected
 
 
 def test_more_minutes_go_on_a_model_is_there_meanwhile_and_new_photos_cost_only_themselves(flowers, monkeypatch):
