@@ -114,6 +114,7 @@ def show_page(session: Session) -> None:
             st.session_state["several"] = True
         st.toggle("Several labels a photo", key="several", disabled=several)
     VIEWS[view or "Label"](session)
+    labeller.gallery.start_reading()  # Only now, since it takes every core.
     st.fragment(show_reading, run_every=2 if labeller.gallery.is_reading else None)(labeller.gallery)
 
 

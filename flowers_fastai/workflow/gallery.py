@@ -23,7 +23,7 @@ from ..training.extractor import Extractor
 Progress = Callable[[int, int], object]
 """Is told how many photos of how many have been read."""
 _FULL_SIZE_UP_TO = 10_000
-_CHUNK = 64
+_CHUNK, _SMALL_CHUNK = 64, 16
 
 
 class Seen(NamedTuple):
@@ -40,7 +40,7 @@ class Seen(NamedTuple):
 class Gallery:
     """Safe to share between threads. A photo that cannot be read is noted in `unreadable`, and stops nothing.
 
-    With `in_background`, a thread goes on with all other photos after the first `read`.
+    With `in_background`, its owner calls `start_reading`, so no page has to wait for all the photos.
     """
 
     def __init__(self, photos: Sequence[Path], settings: Settings, in_background: bool = False) -> None:
@@ -69,10 +69,11 @@ class Gallery:
     def read(self, photos: Iterable[Path], progress: Progress | None = None) -> Seen:
         """Makes sure of these photos. Without `progress`, it is shown on the terminal."""
         if missing := self._missing(photos):
+            size = _CHUNK if len(missing) > 2 * _CHUNK else _SMALL_CHUNK  # So that a short wait shows progress too.
             with tracking({"read": len(missing) / 30}) as tracker:
-                for number, chunk in enumerate(batched(missing, _CHUNK), 1):
+                for number, chunk in enumerate(batched(missing, size), 1):
                     self._read(chunk)
-                    done = min(number * _CHUNK, len(missing))
+                    done = min(number * size, len(missing))
                     if progress:
                         progress(done, len(missing))
                     else:
@@ -80,10 +81,13 @@ class Gallery:
         if len(features := self._features) != len(self._seen.rows):
             rows = {photo: row for row, photo in enumerate(features)}
             self._seen = Seen(rows, ridge_inputs(np.stack(list(features.values()))))
-        if self.in_background and not self._reader:
+        return self._seen
+
+    def start_reading(self) -> None:
+        """Goes on with all other photos in a thread, unless it has done so before."""
+        if not self._reader:
             self._reader = threading.Thread(target=self._read_the_rest)
             self._reader.start()
-        return self._seen
 
     def seems_stored(self) -> bool:
         """Whether an earlier pass has left the features on disk, judged by the photos that it would read last."""

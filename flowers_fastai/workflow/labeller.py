@@ -37,7 +37,8 @@ from .gallery import Gallery, Progress, Seen
 from .label_check import Labelled, Suspect, find_suspects, task_of
 
 PathLike = str | os.PathLike[str]
-_FIRST_PAGE_FROM = 128  # The user waits while these go through the backbone.
+_FEWEST_SAMPLED = 64  # The user waits while these go through the backbone.
+_PAGES_FOR_CENTRES = 3
 _CHECK_EVERY, _RECENT_CHECKS = 10, 40
 _OUTCOMES = {GUESSED_RIGHT, GUESSED_WRONG}
 
@@ -246,7 +247,7 @@ class Labeller:
         waiting = [path for path in self.gallery.photos if path not in closed]
         # A sample is enough for the first page, and for any page while the rest is being read.
         is_hurried = n and (self.gallery.in_background or not (labelled or self.gallery.seems_stored()))
-        sample = waiting[: max(_FIRST_PAGE_FROM, PAGES_OF_CANDIDATES * n)]
+        sample = waiting[: max(_FEWEST_SAMPLED, (PAGES_OF_CANDIDATES if labelled else _PAGES_FOR_CENTRES) * n)]
         seen = self.gallery.read([*labelled, *sample] if is_hurried else self.gallery.photos, progress)
         readable = {path: labels for path, labels in labelled.items() if path in seen.rows}
         return seen, readable, [path for path in waiting if path in seen.rows]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import HEAD_ONLY, SMALL, SPECIES, TINY, contents, flags, noise, put
+from helpers import HEAD_ONLY, SMALL, SPECIES, TINY, contents, flags, noise, put, wait_for
 
 from flowers_fastai import FlowersError, Labeller, Settings
 from flowers_fastai.datasets.sources import find_photos, photos_to_label
@@ -49,6 +49,15 @@ def test_a_few_answers_give_right_guesses_and_a_table_that_training_reads_from_a
     monkeypatch.chdir(photos)
     data = find_photos(table, Settings())
     assert {photo.path: photo.labels for photo in data.photos} == labeller.labels() and len(data.unlabelled) == 61
+
+
+def test_the_first_page_waits_only_for_a_sample_and_the_rest_is_read_afterwards(photos):
+    labeller, told = Labeller(photos, settings=Settings(**SMALL)), []
+    labeller.gallery.seems_stored = lambda: False
+    assert len(labeller.ask(18, progress=lambda *state: told.append(state))) == 18
+    assert told == [(16, 64), (32, 64), (48, 64), (64, 64)]
+    labeller.gallery.start_reading()
+    wait_for(lambda: labeller.gallery.count_read == 72)
 
 
 def test_a_test_on_the_photos_that_it_picked_says_that_it_errs_low(open_labeller, photos, flowers):
