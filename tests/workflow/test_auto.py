@@ -268,8 +268,8 @@ def test_the_last_block_is_tuned_without_a_second_pass_over_the_photos_and_so_is
 
 
 def test_with_no_room_for_tokens_the_weights_are_the_same_and_each_epoch_costs_a_pass(last_block_wins, monkeypatch):
-    expected, seconds = [], Estimate._epochs
-    monkeypatch.setattr(Estimate, "_epochs", lambda *given: expected.append(seconds(*given)) or expected[-1])
+    expected, seconds = [], Estimate.epochs
+    monkeypatch.setattr(Estimate, "epochs", lambda *given: expected.append(seconds(*given)) or expected[-1])
     without = train_all("d", minutes=600, cache_gb=0, out="without")
     assert len(last_block_wins) > 6 * 3 * 10 and len(set(expected[-1])) == 1
     cached = train_all("d", minutes=600, out="cached")
